@@ -1,0 +1,11 @@
+"""Names for the kinds of array that the layers exchange."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+Arrays = dict[str, NDArray[Any]]

@@ -1,0 +1,39 @@
+"""Every signal, by its code. Each is one-sided and has a plain meaning, which is also its reason."""
+
+from orderwatch.scoring.signals import customers, products, rarities, rings, totals
+from orderwatch.scoring.signals.base import Signal
+
+SIGNALS: dict[str, Signal] = {
+    signal.code: signal
+    for signal in (
+        totals.HighTotal(),
+        totals.LargeFirstOrder(),
+        totals.LowTotal(),
+        totals.AboveOwnSpend(),
+        totals.LargeCredit(),
+        totals.TotalMismatch(),
+        totals.DeepDiscount(),
+        products.HighQuantity(),
+        products.LowPrice(),
+        products.HighPrice(),
+        products.ManyLines(),
+        products.ProductRush(),
+        customers.Duplicate(),
+        customers.LongAbsence(),
+        customers.YoungAccount(),
+        customers.NewDetails(),
+        customers.Takeover(),
+        rings.Pace(),
+        rings.Sharing(),
+        rings.ManyCards(),
+        rings.FailedPayments(),
+        rings.RunOfDeclines(),
+        rings.CouponReuse(),
+        rings.CouponRush(),
+        rarities.RareCategory(),
+        rarities.RareHour(),
+        rarities.CountryMismatch(),
+        rarities.HighNumber(),
+        rarities.LowNumber(),
+    )
+}

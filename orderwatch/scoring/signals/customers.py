@@ -1,0 +1,169 @@
+"""Signals about the customer: repeats, absences, new accounts and changed details."""
+
+import numpy as np
+
+from orderwatch import fields
+from orderwatch.arrays import Floats, Ints
+from orderwatch.orders import Record, float_column
+from orderwatch.scoring.lookup import Groups, Lookup
+from orderwatch.scoring.signals.base import (
+    Facts, Measure, Norms, Scene, Signal, amount, counted, logged, times,
+)
+from orderwatch.scoring.signals.totals import above_own_spend, own_spend_facts
+from orderwatch.scoring.timeline import Timeline
+from orderwatch.times import DAY, HOUR, MINUTE, spoken_duration
+
+_DETAILS = ("email", "phone", "ip", "device_id", "card_id", "shipping_address", "shipping_country")
+
+
+class Duplicate(Signal):
+    """The same buyer and basket again within minutes. A retry after a failed payment is not one."""
+
+    code, family, unit = "duplicate", "duplicate", 0.1
+    explains = ("pace",)
+    _WITHIN = 15 * MINUTE
+
+    def subjects(self, timeline: Timeline) -> list[str]:
+        return [""] if timeline.has_buyer.any() else []
+
+    def measure(self, scene: Scene, subject: str) -> Measure:
+        return find_duplicates(scene.timeline, scene.rows)
+
+    def word(self, facts: Facts, order: Record) -> str:
+        what = "same basket" if order.get("lines") else "same total"
+        return f"Possible duplicate: same buyer and {what} as order {facts['other']}, {spoken_duration(facts['gap'])} earlier"
+
+
+def find_duplicates(timeline: Timeline, rows: Ints) -> Measure:
+    """Measure how closely each row repeats an earlier order. This needs no model."""
+    baskets = np.where((timeline.total > 0) & ~timeline.failed & timeline.timed, timeline.basket, 0)
+    windows = [timeline.sharing(name, rows) for name in ("card_id", "phone", "shipping_address") if name in timeline.keys]
+    recent = (each.within(timeline.times, Duplicate._WITHIN) for each in (timeline.customer_history(rows), *windows))
+    other = np.max([each.last_with(baskets) for each in recent], axis=0)
+    gap = timeline.times[rows] - timeline.times[other]
+    # Equal totals alone are weaker evidence than equal lines.
+    certainty = np.where(np.diff(timeline.batch.line_bounds)[rows] > 0, 1.0, 0.7)
+    values = np.where(other >= 0, certainty * (2 - gap / Duplicate._WITHIN), 0.0)
+    return Measure(values, {"other": other, "gap": gap})
+
+
+class LongAbsence(Signal):
+    """A regular who comes back after far longer than their usual gap."""
+
+    code, family, unit, most = "absence_long", "absence", 0.5, 4.0
+
+    def subjects(self, timeline: Timeline) -> list[str]:
+        return [""] if timeline.person.any() else []
+
+    def measure(self, scene: Scene, subject: str) -> Measure:
+        moments, history = scene.timeline.times, scene.history
+        gap = moments[scene.rows] - moments[history.latest()]
+        usual = (moments[history.latest()] - moments[history.oldest()]) / np.maximum(history.sizes - 1, 1)
+        values = np.where(history.sizes >= 3, logged(gap / (usual + 14 * DAY)), np.nan)
+        return Measure(values, {"gap": gap, "usual": usual})
+
+    def word(self, facts: Facts, order: Record) -> str:
+        return f"Customer's first order in {spoken_duration(facts['gap'])}; they used to order every {spoken_duration(facts['usual'])}"
+
+
+class YoungAccount(Signal):
+    """An account made just before the order, in a shop where that is rare."""
+
+    code, family, unit = "account_young", "account", 0.5
+
+    def subjects(self, timeline: Timeline) -> list[str]:
+        return [""] if "account_created_at" in timeline.batch.orders else []
+
+    def learn(self, scene: Scene, subject: str) -> Norms:
+        ages = self._ages(scene.timeline)
+        groups = Groups(np.zeros(np.isfinite(ages).sum(), np.int64))
+        return {"account ages": Lookup.of(groups.keys, *groups.quantiles(ages[np.isfinite(ages)], 0.5))}
+
+    def measure(self, scene: Scene, subject: str) -> Measure:
+        ages = self._ages(scene.timeline)[scene.rows]
+        usual = scene.norms["account ages"].get(np.zeros(len(ages), np.int64))[0]
+        return Measure(np.log((usual + HOUR) / (ages + MINUTE + HOUR / 6)), {"actual": ages, "usual": usual})
+
+    def word(self, facts: Facts, order: Record) -> str:
+        return f"Account created {spoken_duration(facts['actual'])} before the order; accounts are usually {spoken_duration(facts['usual'])} old"
+
+    def _ages(self, timeline: Timeline) -> Floats:
+        ages = timeline.times - float_column(timeline.batch.orders, "account_created_at")
+        return np.where(ages >= 0, ages, np.nan)
+
+
+def _changed(scene: Scene, field: str) -> Floats:
+    """Return 1 where a known customer uses a value for the first time, and NaN where that cannot be told.
+
+    A value that first appeared within the day is still new, so that one order does not vouch for the next.
+    """
+    timeline = scene.timeline
+    values = timeline.category(field) if field == "shipping_country" else timeline.key(field)
+    settled = scene.history.older_than(timeline.times, DAY)
+    comparable = (values[scene.rows] != 0) & (settled.count(values != 0) > 0)
+    return np.where(comparable, settled.last_with(values) < 0, np.nan)
+
+
+def _novelty(scene: Scene) -> tuple[Floats, dict[str, Floats]]:
+    """Add up how rare it is, in this shop, for each of the changed details to change."""
+    total, changes = np.full(len(scene.rows), np.nan), {}
+    for name in [name for name in scene.norms if name.startswith("changes of ")]:
+        field = name.removeprefix("changes of ")
+        changed, rate = _changed(scene, field), scene.norms[name].values[0, 0]
+        total = np.where(np.isnan(changed), total, np.nan_to_num(total) - changed * np.log(max(rate, 0.02)))
+        changes[f"new {field}"] = changed * (rate < 0.5)
+    # After one or two orders, little is known of what a customer always uses.
+    return total * scene.history.sizes / (scene.history.sizes + 1.5), changes
+
+
+def _new_details(facts: Facts) -> str:
+    names = [fields.label(name.removeprefix("new ")) for name in facts if name.startswith("new ") and facts[name]]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]])) or "details"
+
+
+class NewDetails(Signal):
+    """A known customer with a device, card, address or other detail that they have not used before."""
+
+    code, family, unit, most = "details_new", "details", 1.5, 7.0
+
+    def subjects(self, timeline: Timeline) -> list[str]:
+        return [""] if timeline.person.any() else []
+
+    def learn(self, scene: Scene, subject: str) -> Norms:
+        timeline, norms = scene.timeline, {}
+        extras = [name for name in timeline.keys if name.startswith(fields.EXTRA)]
+        for field in (*(name for name in _DETAILS if name in timeline.batch.orders), *extras):
+            changed = _changed(scene, field)
+            rate = (np.nansum(changed) + 2) / (np.isfinite(changed).sum() + 4)
+            norms[f"changes of {field}"] = Lookup.of(np.zeros(1, np.int64), np.array([rate]))
+        return norms
+
+    def measure(self, scene: Scene, subject: str) -> Measure:
+        novelty, changes = scene.shared(_novelty)
+        return Measure(novelty, {**changes, "orders": scene.history.sizes})
+
+    def word(self, facts: Facts, order: Record) -> str:
+        return f"New {_new_details(facts)} for a customer with {counted(facts['orders'], 'earlier order')}"
+
+
+class Takeover(Signal):
+    """New details and a larger total together, each of which alone is mild."""
+
+    code, family, unit, weight = "takeover", "details", 0.5, 1.3
+    explains = ("total",)
+
+    def subjects(self, timeline: Timeline) -> list[str]:
+        return [""] if timeline.person.any() else []
+
+    def measure(self, scene: Scene, subject: str) -> Measure:
+        novelty, changes = scene.shared(_novelty)
+        several = np.nansum([np.zeros(len(novelty)), *changes.values()], axis=0) >= 2
+        facts = own_spend_facts(scene)
+        larger = np.maximum(scene.shared(above_own_spend), 0) * (facts["actual"] > 1.5 * facts["usual"])
+        return Measure(np.sqrt(novelty * several * larger), {**changes, **facts})
+
+    def word(self, facts: Facts, order: Record) -> str:
+        return (
+            f"New {_new_details(facts)} for this customer, and the total {amount(facts['actual'], order)} is "
+            f"{times(facts['actual'] / facts['usual'])} their usual {amount(facts['usual'], order)}"
+        )

@@ -1,0 +1,219 @@
+"""Signals about an order's lines: each product's quantity and price against its own norm."""
+
+import numpy as np
+
+from orderwatch.arrays import Floats, Ints, Mask
+from orderwatch.orders import Record, mix, spans
+from orderwatch.scoring.identities import DEPTH
+from orderwatch.scoring.lookup import Groups, Lookup, repeats
+from orderwatch.scoring.signals.base import (
+    Facts, Measure, Norms, Scene, Signal, amount, excess_surprise, logged, number, share, shrunk,
+)
+from orderwatch.scoring.tails import periods_of
+from orderwatch.scoring.timeline import Timeline
+from orderwatch.times import DAY
+
+# So that one day's glitch or sale cannot become a product's norm.
+_LINES_A_DAY = 3
+_QUARTILE_TO_SIGMA = 1 / 0.6745
+
+
+class _LineSignal(Signal):
+    def subjects(self, timeline: Timeline) -> list[str]:
+        return [""] if len(timeline.batch.lines) else []
+
+
+def _sold(scene: Scene) -> Mask:
+    timeline = scene.timeline
+    return (scene.sale & ~timeline.failed)[timeline.owners] & (timeline.product != 0)
+
+
+def _typical(scene: Scene) -> Mask:
+    """Pick the lines that norms are learned from: a few for each product, market and day."""
+    timeline = scene.timeline
+    days = periods_of(timeline.times)[timeline.owners]
+    sold = scene.shared(_sold)
+    return sold & (repeats(mix(scene.shared(_priced_as), days) * sold) < _LINES_A_DAY)
+
+
+def _priced_as(scene: Scene) -> Ints:
+    return mix(scene.timeline.product, scene.market[scene.timeline.owners])
+
+
+def _worst_lines(scene: Scene, values: Floats) -> tuple[Floats, Ints]:
+    """Return each order's highest line value, or NaN, and where that line is."""
+    timeline = scene.timeline
+    highest = np.full(len(timeline), np.nan)
+    np.fmax.at(highest, timeline.owners, np.where(scene.sale[timeline.owners], values, np.nan))
+    lines = np.full(len(timeline), -1)
+    tops = np.flatnonzero(values == highest[timeline.owners])[::-1]
+    lines[timeline.owners[tops]] = tops
+    return highest, lines
+
+
+def _of_lines(values: Floats, lines: Ints) -> Floats:
+    return np.append(values, np.nan)[lines]
+
+
+class HighQuantity(_LineSignal):
+    """Far more of a product than is usual, less what the customer's own habit explains."""
+
+    code, family, unit = "quantity_high", "quantity", 0.35
+    explains = ("total",)
+    _LEAST_SPREAD = 0.6
+
+    def learn(self, scene: Scene, subject: str) -> Norms:
+        timeline = scene.timeline
+        used = scene.shared(_typical) & (timeline.quantity > 0)
+        channel, value = scene.channel[timeline.owners][used], np.log(timeline.quantity[used])
+        tables = {}
+        for name, keys in (("quantities", mix(timeline.product[used], channel)), ("any quantity", channel)):
+            groups = Groups(keys)
+            tables[name] = Lookup.of(groups.keys, groups.counts, *groups.quantiles(value, 0.1, 0.5, 0.8))
+        return tables
+
+    def measure(self, scene: Scene, subject: str) -> Measure:
+        timeline, rows = scene.timeline, scene.rows
+        channel = scene.channel[timeline.owners]
+        own, shop = scene.norms["quantities"].get(mix(timeline.product, channel)), scene.norms["any quantity"].get(channel)
+        count = np.nan_to_num(own[0])
+        spread = np.maximum(shrunk(own[3] - own[2], count, shop[3] - shop[2], 10) / 0.84, self._LEAST_SPREAD)
+        above = (logged(timeline.quantity) - shrunk(own[2], count, shop[2], 2)) / spread
+        highest, lines = _worst_lines(scene, above)
+
+        settled = scene.history.older_than(timeline.times, DAY)
+        orders, habit, _ = settled.quantiles(np.where(timeline.failed, np.nan, highest), scene.channel)
+        excused = shrunk(np.maximum(habit - 1, 0), orders, 0, 0.5)
+        low, _, high = np.exp(np.where(count >= 5, own[1:], shop[1:]))
+        facts = {"actual": timeline.quantity, "low": low, "usual": high}
+        lines = lines[rows]
+        return Measure(highest[rows] - excused, {"line": lines} | {k: _of_lines(v, lines) for k, v in facts.items()})
+
+    def word(self, facts: Facts, order: Record) -> str:
+        low, high = number(facts["low"]), number(facts["usual"])
+        usual = low if low == high else f"{low} to {high}"
+        return f"Quantity {number(facts['actual'])} of {facts['product']}; usually {usual}"
+
+
+def _price_gaps(scene: Scene) -> tuple[Floats, Floats]:
+    """Return how many spreads each line's price lies from its product's usual one, and that price."""
+    timeline, keys = scene.timeline, scene.shared(_priced_as)
+    median, down, up = scene.norms["prices"].get(keys)
+    gap = np.log(np.maximum(timeline.price, np.exp(median) / 1000)) - median
+    established = np.isfinite(scene.norms["established prices"].get(_price_points(keys, timeline.price))[0])
+    # A negative price is a discount written as a line.
+    return np.where(established | (timeline.price < 0), 0.0, gap / np.where(gap < 0, down, up)), np.exp(median)
+
+
+def _price_points(keys: Ints, prices: Floats) -> Ints:
+    return mix(keys, np.rint(np.nan_to_num(prices, nan=-1.0).clip(-1, 1e14) * 10_000).astype(np.int64))
+
+
+class LowPrice(_LineSignal):
+    """A product sold far under its usual price."""
+
+    code, family, unit, weight = "price_low", "price", 0.5, 2.0
+    explains = ("small total",)
+    _SIGN = -1
+    _LEAST_SPREAD = 0.12
+    _ESTABLISHED_DAYS, _ESTABLISHED_SHARE = 4, 0.25
+
+    def learn(self, scene: Scene, subject: str) -> Norms:
+        timeline = scene.timeline
+        used = scene.shared(_typical) & (timeline.price >= 0)
+        keys, prices = scene.shared(_priced_as)[used], timeline.price[used]
+        days = timeline.times[timeline.owners][used] // DAY
+        return {"prices": self._spreads(keys, prices), "established prices": self._established(keys, prices, days)}
+
+    def measure(self, scene: Scene, subject: str) -> Measure:
+        gaps, usual = scene.shared(_price_gaps)
+        highest, lines = (each[scene.rows] for each in _worst_lines(scene, self._SIGN * gaps))
+        facts = {"line": lines, "actual": _of_lines(scene.timeline.price, lines), "usual": _of_lines(usual, lines)}
+        return Measure(highest, facts)
+
+    def word(self, facts: Facts, order: Record) -> str:
+        return f"Price {amount(facts['actual'], order)} for {facts['product']}; usually {amount(facts['usual'], order)}"
+
+    def _spreads(self, keys: Ints, prices: Floats) -> Lookup:
+        groups = Groups(keys[prices > 0])
+        low, median, high = groups.quantiles(np.log(prices[prices > 0]), 0.25, 0.5, 0.75)
+        keep = groups.counts >= 3
+        spreads = []
+        for side in (median - low, high - median):
+            pooled = np.median(side[keep]) if keep.any() else 0.0
+            spread = shrunk((side + (high - low) / 2) / 2, groups.counts, pooled, 60) * _QUARTILE_TO_SIGMA
+            spreads.append(np.maximum(spread, self._LEAST_SPREAD) * np.sqrt(1 + 3 / groups.counts))
+        return Lookup.of(groups.keys, median, *spreads, keep=keep)
+
+    def _established(self, keys: Ints, prices: Floats, days: Ints) -> Lookup:
+        """Find prices that held for days, for a fair share of sales: a new price, a tier, a free gift."""
+        points = Groups(_price_points(keys, prices))
+        days_sold = points.sums(repeats(mix(points.codes, days)) == 0)
+        first, last = points.quantiles(repeats(keys), 0, 1)
+        keep = (days_sold >= self._ESTABLISHED_DAYS) & (points.counts >= self._ESTABLISHED_SHARE * (last - first + 1))
+        return Lookup.of(points.keys, days_sold, keep=keep)
+
+
+class HighPrice(LowPrice):
+    """A product sold far over its usual price."""
+
+    code = "price_high"
+    explains = ("total",)
+    _SIGN = 1
+
+    def learn(self, scene: Scene, subject: str) -> Norms:
+        return {}
+
+
+class ManyLines(_LineSignal):
+    """A basket with far more different products than is usual."""
+
+    code, family, unit, weight = "lines_many", "quantity", 0.25, 0.8
+    explains = ("total",)
+
+    def learn(self, scene: Scene, subject: str) -> Norms:
+        sizes = np.diff(scene.timeline.batch.line_bounds)
+        used = scene.sale & (sizes > 0)
+        groups = Groups(scene.channel[used])
+        return {"baskets": Lookup.of(groups.keys, *groups.quantiles(sizes[used], 0.5))}
+
+    def measure(self, scene: Scene, subject: str) -> Measure:
+        sizes = np.where(scene.sale, np.diff(scene.timeline.batch.line_bounds), 0)[scene.rows]
+        usual = scene.norms["baskets"].get(scene.channel[scene.rows])[0]
+        return Measure(logged(sizes / (usual + 1)), {"actual": sizes, "usual": usual})
+
+    def word(self, facts: Facts, order: Record) -> str:
+        return f"Basket of {facts['actual']:,} lines; usually {number(facts['usual'])}"
+
+
+class ProductRush(_LineSignal):
+    """One product in far more of the latest orders than its usual share. A promotion does that too."""
+
+    code, family, unit, most = "product_rush", "rush", 2.0, 5.0
+
+    def learn(self, scene: Scene, subject: str) -> Norms:
+        timeline = scene.timeline
+        groups = Groups(timeline.product[_once_an_order(scene)])
+        shares = groups.counts / len(timeline)
+        return {"product shares": Lookup.of(groups.keys, shares, keep=groups.counts >= 10)}
+
+    def measure(self, scene: Scene, subject: str) -> Measure:
+        timeline, bounds = scene.timeline, scene.timeline.batch.line_bounds
+        once = _once_an_order(scene)
+        codes = Groups(timeline.product).codes
+        # Sorted by product and then order, a product's lines in the latest orders are one stretch.
+        marks = codes * (len(timeline) + DEPTH) + timeline.owners
+        ordered = np.sort(marks[once])
+        lines = spans(bounds[scene.rows], bounds[scene.rows + 1])[0]
+        count, usual = np.zeros(len(marks)), scene.norms["product shares"].get(timeline.product)[0]
+        count[lines] = np.searchsorted(ordered, marks[lines]) - np.searchsorted(ordered, marks[lines] - DEPTH)
+        highest, worst = (each[scene.rows] for each in _worst_lines(scene, excess_surprise(count, 1 + DEPTH * usual)))
+        return Measure(highest, {"line": worst, "actual": _of_lines(count, worst), "usual": _of_lines(usual, worst)})
+
+    def word(self, facts: Facts, order: Record) -> str:
+        return f"Rush on product {facts['product']}: in {facts['actual']:.0f} of the last {DEPTH} orders; usually in {share(facts['usual'])}"
+
+
+def _once_an_order(scene: Scene) -> Mask:
+    timeline = scene.timeline
+    return (timeline.product != 0) & (repeats(mix(timeline.product, timeline.owners)) == 0)

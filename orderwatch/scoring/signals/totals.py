@@ -1,0 +1,216 @@
+"""Signals about an order's total: against the shop, against its customer, and against its own lines."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from orderwatch.arrays import Floats, Ints, Mask
+from orderwatch.orders import Record
+from orderwatch.scoring.lookup import Groups, Lookup
+from orderwatch.scoring.signals.base import (
+    Facts, Measure, Norms, Scene, Signal, amount, counted, logged, share, shrunk, times,
+)
+from orderwatch.scoring.timeline import Timeline
+from orderwatch.times import DAY
+
+_ENOUGH_ORDERS = 8
+_LEAST_SPREAD = 0.3
+
+
+class Spend(NamedTuple):
+    """Each row's logged total, its market's median and spreads, and its customer's earlier totals."""
+
+    value: Floats
+    usual: Floats
+    down: Floats
+    up: Floats
+    count: Floats
+    own: Floats
+    own_high: Floats
+
+
+def _paid(scene: Scene) -> Floats:
+    return logged(np.where(scene.sale & ~scene.timeline.failed, scene.timeline.total, np.nan))
+
+
+def _spend(scene: Scene) -> Spend:
+    """Only orders over a day old count as a habit, so that a thief's first orders do not excuse the next."""
+    rows, timeline = scene.rows, scene.timeline
+    usual, down, up = scene.norms["totals"].get(scene.market[rows])
+    settled = scene.history.older_than(timeline.times, DAY)
+    value = logged(np.where(scene.sale, timeline.total, np.nan))[rows]
+    return Spend(value, usual, down, up, *settled.quantiles(_paid(scene), scene.market))
+
+
+def above_own_spend(scene: Scene) -> Floats:
+    """Return how many spreads each total lies above its customer's, shrunk where their history is short."""
+    spend = scene.shared(_spend)
+    centre = shrunk(spend.own, spend.count, spend.usual, 0.5)
+    pooled = np.fmin(scene.norms["own spreads"].get(scene.market[scene.rows])[0], spend.up)
+    # A spread from a few dozen orders is mostly noise, so that of all customers counts for more.
+    spread = shrunk(spend.own_high - spend.own, np.maximum(spend.count - 1, 0), pooled, 200)
+    spread = np.maximum(spread, _LEAST_SPREAD) * np.sqrt(1 + 1.5 / np.maximum(spend.count, 1))
+    return np.where(spend.count > 0, (spend.value - centre) / spread, np.nan)
+
+
+def own_spend_facts(scene: Scene) -> dict[str, Floats]:
+    """Return the numbers that compare a total with its customer's."""
+    spend = scene.shared(_spend)
+    return {"actual": np.exp(spend.value), "usual": np.exp(spend.own), "orders": spend.count}
+
+
+def _spreads(keys: Ints, values: Floats) -> Lookup:
+    known = np.isfinite(values)
+    groups = Groups(keys[known])
+    low, median, high = groups.quantiles(values[known], 0.16, 0.5, 0.84)
+    down, up = np.maximum(median - low, _LEAST_SPREAD), np.maximum(high - median, _LEAST_SPREAD)
+    return Lookup.of(groups.keys, median, down, up, keep=groups.counts >= _ENOUGH_ORDERS)
+
+
+def _against_usual(facts: Facts, order: Record) -> str:
+    ratio = times(facts["actual"] / facts["usual"])
+    return f"{amount(facts['actual'], order)} is {ratio} the usual {amount(facts['usual'], order)}"
+
+
+class HighTotal(Signal):
+    """A large total for the shop, less what the customer's own habit explains."""
+
+    code, family, unit, weight = "total_high", "total", 0.3, 0.9
+
+    def learn(self, scene: Scene, subject: str) -> Norms:
+        return {"totals": _spreads(scene.market, _paid(scene))}
+
+    def measure(self, scene: Scene, subject: str) -> Measure:
+        spend = scene.shared(_spend)
+        habit = shrunk(np.maximum(spend.own - spend.usual - spend.up, 0), spend.count, 0, 0.5)
+        facts = {"actual": np.exp(spend.value), "usual": np.exp(spend.usual), "first": _first(scene)}
+        return Measure((spend.value - spend.usual - habit) / spend.up, facts)
+
+    def word(self, facts: Facts, order: Record) -> str:
+        return f"Total {_against_usual(facts, order)}" + ", on a first order" * facts["first"]
+
+
+def _first(scene: Scene) -> Mask:
+    return scene.has_customer & (scene.history.sizes == 0)
+
+
+class LargeFirstOrder(HighTotal):
+    """A large total from a customer never seen before, which is rarer than a large total."""
+
+    code, weight = "first_order_high", 1.0
+
+    def learn(self, scene: Scene, subject: str) -> Norms:
+        return {}
+
+    def measure(self, scene: Scene, subject: str) -> Measure:
+        measure = super().measure(scene, subject)
+        return Measure(np.where(scene.has_customer, measure.values * _first(scene), np.nan), measure.facts)
+
+
+class LowTotal(Signal):
+    """A tiny total, as when stolen cards are tried out."""
+
+    code, family, unit, weight = "total_low", "small total", 0.5, 0.7
+
+    def measure(self, scene: Scene, subject: str) -> Measure:
+        spend, total = scene.shared(_spend), scene.timeline.total[scene.rows]
+        floored = np.log(np.maximum(total, np.exp(spend.usual) / 100))
+        values = np.where(scene.sale[scene.rows], (spend.usual - floored) / spend.down, np.nan)
+        return Measure(values, {"actual": total, "usual": np.exp(spend.usual)})
+
+    def word(self, facts: Facts, order: Record) -> str:
+        return f"Total is only {amount(facts['actual'], order)}; usually {amount(facts['usual'], order)}"
+
+
+class AboveOwnSpend(Signal):
+    """A total far above the customer's own."""
+
+    code, family, unit, weight = "spend_high", "total", 0.3, 1.2
+
+    def learn(self, scene: Scene, subject: str) -> Norms:
+        spend = scene.shared(_spend)
+        regular = spend.count >= 5
+        groups = Groups(scene.market[scene.rows][regular])
+        (spread,) = groups.quantiles((spend.own_high - spend.own)[regular], 0.5)
+        return {"own spreads": Lookup.of(groups.keys, spread, keep=groups.counts >= _ENOUGH_ORDERS)}
+
+    def measure(self, scene: Scene, subject: str) -> Measure:
+        facts = own_spend_facts(scene)
+        return Measure(scene.shared(above_own_spend) * (facts["actual"] > 1.5 * facts["usual"]), facts)
+
+    def word(self, facts: Facts, order: Record) -> str:
+        return f"Total {_against_usual(facts, order)} for this customer ({counted(facts['orders'], 'earlier order')})"
+
+
+class LargeCredit(Signal):
+    """A credit note that is large even next to the shop's sales. Being one is no reason in itself."""
+
+    code, family, unit = "credit_high", "total", 0.3
+
+    def measure(self, scene: Scene, subject: str) -> Measure:
+        spend, size = scene.shared(_spend), -scene.timeline.total[scene.rows]
+        values = np.where(size > 0, (logged(size) - spend.usual) / spend.up - 2, 0.0)
+        return Measure(np.maximum(values, 0), {"actual": size, "usual": np.exp(spend.usual)})
+
+    def word(self, facts: Facts, order: Record) -> str:
+        return f"Credit of {_against_usual(facts, order)} total of a sale"
+
+
+class TotalMismatch(Signal):
+    """A total that no usual reading of the lines gives.
+
+    Shops differ in whether discount, shipping and tax are inside the lines, so any mix of them will do.
+    A total above the lines is given more room, for fees, tips and taxes that the source does not list.
+    """
+
+    code, family, unit, weight = "total_mismatch", "sums", 0.08, 2.0
+    explains = ("total", "small total")
+    _ROOM_BELOW, _ROOM_ABOVE = 0.03, 0.3
+
+    def subjects(self, timeline: Timeline) -> list[str]:
+        return [""] if "line_total" in timeline.batch.lines else []
+
+    def measure(self, scene: Scene, subject: str) -> Measure:
+        timeline, rows = scene.timeline, scene.rows
+        lines = np.bincount(timeline.owners, timeline.line_total, len(timeline))[rows]
+        discount, shipping, tax = (np.nan_to_num(timeline.amount(name))[rows] for name in ("discount", "shipping_fee", "tax"))
+        lowest, highest = lines - discount - tax, lines + shipping + tax
+        total = timeline.total[rows]
+        # A coupon of unknown size can explain a lower total.
+        hidden = (timeline.key("coupon") != 0)[rows] & np.isnan(timeline.amount("discount"))[rows]
+        below = logged(lowest) - logged(np.maximum(total, lowest / 20)) - self._ROOM_BELOW - np.log(2) * hidden
+        above = logged(total) - logged(highest) - self._ROOM_ABOVE * (1 + np.isnan(timeline.amount("shipping_fee"))[rows])
+        values = np.where((lines > 0) & scene.sale[rows], np.fmax(np.fmax(below, above), 0), np.nan)
+        return Measure(values, {"actual": total, "usual": lines - discount + shipping + tax, "plain": lowest == highest})
+
+    def word(self, facts: Facts, order: Record) -> str:
+        how = "" if facts["plain"] and not order.get("discount") else " with discount, shipping and tax"
+        return f"Total is {amount(facts['actual'], order)}, but its lines add up to {amount(facts['usual'], order)}{how}"
+
+
+class DeepDiscount(Signal):
+    """A discount that takes off much of the order."""
+
+    code, family, unit = "discount_deep", "sums", 0.1
+    explains = ("small total",)
+
+    def subjects(self, timeline: Timeline) -> list[str]:
+        return [""] if "discount" in timeline.batch.orders else []
+
+    def learn(self, scene: Scene, subject: str) -> Norms:
+        depth = self._depth(scene)
+        return {"discounts": Lookup.of(np.zeros(1, np.int64), np.array([np.median(depth[depth > 0]) if (depth > 0).any() else 0]))}
+
+    def measure(self, scene: Scene, subject: str) -> Measure:
+        depth = self._depth(scene)[scene.rows]
+        facts = {"actual": depth, "usual": np.full(len(depth), scene.norms["discounts"].values[0, 0])}
+        return Measure(-np.log1p(-np.minimum(depth, 0.95)), facts)
+
+    def word(self, facts: Facts, order: Record) -> str:
+        usual = f"discounts are usually {share(facts['usual'])}" if 0 < facts["usual"] < facts["actual"] else "most orders have none"
+        return f"Discount of {share(facts['actual'])}; {usual}"
+
+    def _depth(self, scene: Scene) -> Floats:
+        discount = scene.timeline.amount("discount")
+        before = np.where(scene.sale, scene.timeline.total + discount, np.nan)
+        return discount / np.where(before > 0, before, np.nan)

@@ -1,0 +1,154 @@
+"""Typed rows, one for each order or for each line, become a batch of orders."""
+
+import numpy as np
+import pandas as pd
+
+from orderwatch import fields, money
+from orderwatch.arrays import Ints
+from orderwatch.orders import Batch, float_column, hash_text, mix, text_column
+from orderwatch.sources.columns import Layout, Rows
+from orderwatch.sources.options import ReadOptions
+from orderwatch.versions import CLASH, SAME_ORDER_WITHIN
+
+_PER_LINE, _PER_ORDER = "per line", "per order"
+
+
+def assemble(rows: Rows, layout: Layout, options: ReadOptions) -> Batch:
+    """Return the orders in the rows, each with its first `row`. Rows left out get a fault."""
+    values = rows.values
+    values["store"] = text_column(values, "store").fillna(options.store)
+    has_lines = any(name in layout.mapping for name in fields.LINE_FIELDS)
+    if "order_id" not in values:
+        values["order_id"] = _made_ids(values)
+    elif has_lines:
+        values["order_id"] = _ids_on_every_line(values)
+    rows.fault(pd.Series("it has no order id", values.index[values["order_id"].isna()]))
+
+    # Without lines, rows that share an id are versions of one order, which are reconciled later.
+    keys = values.groupby(["store", "order_id"], sort=False).ngroup() if has_lines else values.index
+    values["key"] = keys
+    if has_lines:
+        _complete_lines(rows)
+    _check_orders(rows)
+
+    good = rows.good()
+    owners = pd.factorize(good["key"])[0]
+    good = good.drop(columns="key").assign(row=good.index).iloc[np.argsort(owners, kind="stable")]
+    good, owners = good.reset_index(drop=True), np.sort(owners)
+    batch = _fold(good, owners, layout)
+    return _with_totals(batch, good, owners, rows)
+
+
+def _made_ids(values: pd.DataFrame) -> pd.Series:
+    """Name each row by a hash of its values and its count among identical rows."""
+    hashes = np.zeros(len(values), np.int64)
+    for name in values:
+        hashes += hash_text(values[name].astype("str"), name)
+    counts = pd.Series(hashes).groupby(hashes).cumcount().to_numpy()
+    return pd.Series([f"{n:016x}" for n in mix(hashes, counts).view(np.uint64).tolist()], values.index, "str")
+
+
+def _ids_on_every_line(values: pd.DataFrame) -> pd.Series:
+    """Some exports give the id on an order's first row only, and only its name, or nothing, on the rest."""
+    ids = values["order_id"]
+    if not ids.hasnans:
+        return ids
+    blank = values["placed_at"].isna() & (values["total"].isna() if "total" in values else True)
+    same_time = (values["placed_at"] == values["placed_at"].ffill().shift()).fillna(False)
+    continues = blank | (same_time & (values["total"].isna() if "total" in values else False))
+    described = values[[name for name in ("sku", "description") if name in values]].notna().any(axis=1)
+    # A row that starts an order but has lost its id must not hand its lines to the order above.
+    starts = ids.fillna("").mask(ids.isna() & continues & described).ffill()
+    return starts.mask(starts == "")
+
+
+def _complete_lines(rows: Rows) -> None:
+    values = rows.values
+    values["placed_at"] = values["placed_at"].fillna(values.groupby("key")["placed_at"].transform("first"))
+    good = rows.good()
+    usual = good.groupby("key")["placed_at"].transform("first")
+    apart = good[((good["placed_at"] - usual).abs() > SAME_ORDER_WITHIN).fillna(False)]
+    rows.fault(apart["order_id"].map(lambda order_id: CLASH.format(order_id=order_id)))
+
+    if "unit_price" in values:
+        quantity = values["quantity"] if "quantity" in values else pd.Series(1.0, values.index)
+        product = float_column(values, "unit_price") * quantity.to_numpy()
+        too_large = np.abs(product) >= money.MAX_AMOUNT * money.SCALE
+        rows.fault(pd.Series("quantity times price is too large to be an amount", values.index[too_large]))
+        whole = quantity.where((quantity % 1 == 0) & ~too_large).astype("Int64")
+        rounded = pd.Series(np.where(too_large, np.nan, product).round(), values.index).astype("Int64")
+        computed = (values["unit_price"] * whole).fillna(rounded)
+        values["line_total"] = values["line_total"].fillna(computed) if "line_total" in values else computed
+
+
+def _check_orders(rows: Rows) -> None:
+    values = rows.values
+    rows.fault(pd.Series("it has no date", values.index[values["placed_at"].isna()]))
+    good = rows.good()
+    priced = good[[name for name in ("total", "line_total") if name in good]].notna().any(axis=1)
+    if "total" in good:
+        priced |= good["key"].isin(good["key"][good["total"].notna()])
+    rows.fault(pd.Series("it has no total, nor a quantity and a price", good.index[~priced]))
+
+
+def _fold(good: pd.DataFrame, owners: Ints, layout: Layout) -> Batch:
+    """Split rows into orders, which take the first value given for each field, and their lines."""
+    line_columns = [name for name in fields.LINE_FIELDS if name in good]
+    lines = good[line_columns].assign(order=owners)
+    orders = good.drop(columns=line_columns)
+    several = len(owners) > 0 and owners[-1] + 1 < len(owners)
+    if several:
+        grouped = orders.groupby(owners)
+        orders = pd.DataFrame({name: _first(orders[name], owners) for name in orders})
+        orders["placed_at"] = grouped["placed_at"].min()
+        for name in fields.MONEY_FIELDS:
+            if name in good and _scope(good, owners, name, layout) == _PER_LINE:
+                orders[name] = grouped[name].sum(min_count=1)
+        for name in good.columns[good.columns.str.startswith(fields.EXTRA)]:
+            # A line keeps its own value where it differs from the order's.
+            differs = good[name].notna() & (good[name] != orders[name].array.take(owners))
+            if differs.any():
+                lines[name] = good[name].where(differs)
+    if layout.formats.get("total scope") == _PER_LINE:
+        lines["line_total"] = good["total"]
+    if "discount" in orders:
+        orders["discount"] = orders["discount"].abs()
+    return Batch(orders, lines[lines.drop(columns="order").notna().any(axis=1)].reset_index(drop=True))
+
+
+def _first(column: pd.Series, owners: Ints) -> pd.Series:
+    """Return each order's first value that is not blank."""
+    filled = np.flatnonzero(column.notna())
+    positions = np.full(owners[-1] + 1, -1)
+    orders, firsts = np.unique(owners[filled], return_index=True)
+    positions[orders] = filled[firsts]
+    return pd.Series(column.array.take(positions, allow_fill=column.hasnans))
+
+
+def _scope(good: pd.DataFrame, owners: Ints, name: str, layout: Layout) -> str | None:
+    """Decide, once for the file, whether an amount belongs to each line or is the order's, repeated."""
+    grouped = good[name].where(good[name] != 0).groupby(owners)
+    repeated = grouped.count() > 1
+    if f"{name} scope" not in layout.formats and repeated.any():
+        varies = (grouped.min() != grouped.max())[repeated].mean() > 0.25
+        if name == "total" and "line_total" in good:
+            varies |= (good["total"] == good["line_total"])[repeated.to_numpy()[owners]].fillna(False).all()
+        layout.formats[f"{name} scope"] = _PER_LINE if varies else _PER_ORDER
+    return layout.formats.get(f"{name} scope")
+
+
+def _with_totals(batch: Batch, good: pd.DataFrame, owners: Ints, rows: Rows) -> Batch:
+    """Where the file gives no total, it is what the buyer paid: lines less discount, plus shipping and tax."""
+    orders = batch.orders
+    if "line_total" not in good or ("total" in orders and not orders["total"].hasnans):
+        return batch
+    total = good["line_total"].groupby(owners).sum()
+    for name, sign in (("discount", -1), ("shipping_fee", 1), ("tax", 1)):
+        if name in orders:
+            total += sign * orders[name].fillna(0)
+    orders["total"] = orders["total"].fillna(total) if "total" in orders else total
+
+    size = np.bincount(owners, np.nan_to_num(np.abs(float_column(good, "line_total"))))
+    too_large = size >= 10 * money.MAX_AMOUNT * money.SCALE
+    rows.fault(pd.Series("its order's lines add up to too large an amount", good["row"][too_large[owners]]))
+    return batch.take(np.flatnonzero(~too_large)) if too_large.any() else batch

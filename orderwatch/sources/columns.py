@@ -1,0 +1,167 @@
+"""A table of text becomes typed columns named for their fields, with a fault noted for each bad row."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from orderwatch import fields
+from orderwatch.errors import InputError
+from orderwatch.sources.dates import DateColumn
+from orderwatch.sources.mapping import AMOUNT_FIELDS, currency_in_name, words_of
+from orderwatch.sources.numbers import NumberColumn
+from orderwatch.sources.options import ReadOptions
+
+_NUMBER_FIELDS = (*fields.MONEY_FIELDS, *fields.LINE_MONEY_FIELDS, "quantity")
+_ESSENTIAL = ("placed_at", "quantity", *AMOUNT_FIELDS)
+# What exports write for "nothing". Were these kept, they would link every order that lacks the field.
+_NOTHING = (
+    "null", "none", "nan", "nat", "nil", "n/a", "#n/a", "\\n", "undefined", "unknown", "(none)", "(blank)",
+    "-", "--", "?", "0000-00-00", "0000-00-00 00:00:00",
+)  # fmt: skip
+_SCIENTIFIC = r"\d[.,]\d+[eE]\+\d+"
+_MAX_ID_LENGTH = 200
+
+
+@dataclass
+class Layout:
+    """How a file is read. Kept with the file, so that rows added later are read the same way."""
+
+    mapping: dict[str, str]
+    formats: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Rows:
+    """Typed values and faults, both indexed by row number."""
+
+    values: pd.DataFrame
+    faults: dict[int, str] = field(default_factory=dict)
+
+    def fault(self, reasons: pd.Series) -> None:
+        """Note why rows are bad. The first reason given for a row stands."""
+        self.faults = {**reasons.to_dict(), **self.faults}
+
+    def good(self) -> pd.DataFrame:
+        """Return the rows with no fault."""
+        return self.values.drop(index=list(self.faults), errors="ignore") if self.faults else self.values
+
+
+def read_columns(cells: pd.DataFrame, layout: Layout, options: ReadOptions) -> Rows:
+    """Convert each mapped column, and keep the others as extras. Formats decided go into `layout`."""
+    text = {name: _without_nothing(cells[column], name) for name, column in layout.mapping.items()}
+    if "placed_time" in text:
+        text["placed_at"] = _with_time(text["placed_at"], text.pop("placed_time"))
+    numbers = {name: NumberColumn(text[name]) for name in _NUMBER_FIELDS if name in text}
+    dates = {name: DateColumn(text[name]) for name in fields.TIME_FIELDS if name in text}
+
+    rows = Rows(pd.DataFrame(text, index=cells.index))
+    for name, mark in _decide(numbers, options.decimal_mark, layout, cells).items():
+        parsed = numbers[name].floats(mark) if name == "quantity" else numbers[name].amounts(mark)
+        _accept(rows, name, parsed, "a number", layout, options)
+    for name, order in _decide(dates, options.date_order, layout, cells).items():
+        in_utc = {"utc", "gmt"}.intersection(words_of(layout.mapping[name]))
+        parsed = dates[name].moments(order, "UTC" if in_utc else options.timezone)
+        _accept(rows, name, parsed, "a date", layout, options)
+
+    _add_currency(rows.values, numbers, layout, options)
+    _check_ids(rows, layout)
+    extras = cells.drop(columns=list(layout.mapping.values())).dropna(axis=1, how="all")
+    rows.values = pd.concat([rows.values, extras.add_prefix(fields.EXTRA)], axis=1)
+    return rows
+
+
+def _without_nothing(cells: pd.Series, name: str) -> pd.Series:
+    if name in ("note", "description"):
+        return cells
+    if name not in (*fields.TEXT_FIELDS, "sku"):
+        return _blanked(cells, (*_NOTHING, "na"))
+    # Spreadsheets guard digits with an apostrophe or ="...", and pandas writes 17850 as 17850.0.
+    if cells.str.startswith(("'", '="')).any():
+        cells = cells.str.replace(r"^'([+\d][\d\s()-]*)$", r"\1", regex=True)
+        cells = cells.str.replace(r'^="(.+)"$', r"\1", regex=True)
+    if name in ("order_id", "customer_id") and cells.str.endswith(".0").any():
+        cells = cells.str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+    return _blanked(cells, _NOTHING)
+
+
+def _blanked(cells: pd.Series, words: tuple[str, ...]) -> pd.Series:
+    blank = cells.str.lower().isin(words)
+    return cells.mask(blank) if blank.any() else cells
+
+
+def _with_time(days: pd.Series, clocks: pd.Series) -> pd.Series:
+    dated = days.str.replace(r"[T ]00:00(:00)?$", "", regex=True)
+    joinable = clocks.str.match(r"\d\d?[:.h]\d\d|\d\d?\s*[apAP]") & ~dated.str.contains(":")
+    return (dated + " " + clocks).where(joinable, days)
+
+
+def _decide(
+    columns: Mapping[str, NumberColumn | DateColumn], chosen: str | None, layout: Layout, cells: pd.DataFrame
+) -> dict[str, Any]:
+    """Pick each column's format: the setting, its own evidence, then that of the file's other columns."""
+    votes: dict[str, Counter[Any]] = {name: column.votes() for name, column in columns.items()}
+    everywhere = sum(votes.values(), Counter[Any]())
+    everywhere.update(layout.formats[name] for name in columns if name in layout.formats)
+    decided = {}
+    for name, column in columns.items():
+        ranked = (votes[name] or everywhere).most_common()
+        clear = len(ranked) == 1 or (len(ranked) == 2 and ranked[0][1] >= 3 * ranked[1][1])
+        found = chosen or layout.formats.get(name) or (ranked[0][0] if clear else None)
+        if found:
+            layout.formats[name] = found
+        elif example := column.ambiguous():
+            raise _ambiguity(column, example, cells[layout.mapping[name]])
+        fallback = "." if isinstance(column, NumberColumn) else "day-first"
+        decided[name] = found or (ranked[0][0] if ranked else fallback)
+    return decided
+
+
+def _ambiguity(column: NumberColumn | DateColumn, example: str, cells: pd.Series) -> InputError:
+    where = f"row {cells.str.contains(example, regex=False).idxmax()}, column {cells.name!r}: {example!r}"
+    if isinstance(column, NumberColumn):
+        return InputError(
+            f"{where} has either decimals or thousands, and nothing in the file settles it. Give the "
+            "setting files.decimal_mark: --set files.decimal_mark=. or --set files.decimal_mark=,"
+        )
+    return InputError(
+        f"{where} is either day first or month first, and nothing in the file settles it. Give the "
+        "setting files.date_order: --set files.date_order=day-first or --set files.date_order=month-first"
+    )
+
+
+def _accept(rows: Rows, name: str, parsed: pd.Series, kind: str, layout: Layout, options: ReadOptions) -> None:
+    """Keep a converted column, unless it was only a guess and mostly holds something else."""
+    text = rows.values[name]
+    bad = text[text.notna() & parsed.isna()]
+    guessed = name not in (*_ESSENTIAL, *options.columns)
+    if guessed and len(bad) > text.count() / 2:
+        del layout.mapping[name], rows.values[name]
+        return
+    rows.fault(f"{layout.mapping[name]} is not {kind}: '" + bad.str.slice(0, 60) + "'")
+    rows.values[name] = parsed
+
+
+def _add_currency(
+    values: pd.DataFrame, numbers: Mapping[str, NumberColumn], layout: Layout, options: ReadOptions
+) -> None:
+    """Fill blanks from a sign beside the amount, a code in its column's name, or the shop's setting."""
+    amount = next(name for name in AMOUNT_FIELDS if name in numbers)
+    currency = numbers[amount].currencies()
+    if "currency" in values:
+        currency = values["currency"].str.upper().fillna(currency)
+    if assumed := currency_in_name(layout.mapping[amount]) or options.currency:
+        currency = currency.fillna(assumed)
+    values["currency"] = currency
+
+
+def _check_ids(rows: Rows, layout: Layout) -> None:
+    if "order_id" not in rows.values:
+        return
+    ids, column = rows.values["order_id"], layout.mapping["order_id"]
+    damaged = ids[ids.str.fullmatch(_SCIENTIFIC)]
+    rows.fault(f"{column} '" + damaged + "' was rounded by a spreadsheet; export it again without opening it")
+    too_long = ids.index[ids.str.len() > _MAX_ID_LENGTH]
+    rows.fault(pd.Series(f"{column} is longer than {_MAX_ID_LENGTH} characters", too_long))

@@ -1,0 +1,38 @@
+"""Time as whole microseconds since 1970 in UTC, the one form that is stored and computed with."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+SECOND = 1_000_000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+
+Clock = Callable[[], int]
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def from_datetime(moment: datetime) -> int:
+    """Return an aware datetime as microseconds."""
+    return (moment - _EPOCH) // timedelta(microseconds=1)
+
+
+def to_datetime(moment: int, timezone: str = "UTC") -> datetime:
+    """Return microseconds as a datetime in the given zone."""
+    return (_EPOCH + timedelta(microseconds=int(moment))).astimezone(ZoneInfo(timezone))
+
+
+def spoken_time(moment: int, timezone: str) -> str:
+    """Return a moment as people write it: `6 Mar 2026, 14:05`."""
+    local = to_datetime(moment, timezone)
+    return f"{local.day} {local:%b %Y, %H:%M}"
+
+
+def spoken_duration(duration: float) -> str:
+    """Return microseconds in the largest unit that fits twice: `90 seconds`, `3 days`."""
+    units = (("year", 365 * DAY), ("month", 30 * DAY), ("day", DAY), ("hour", HOUR), ("minute", MINUTE))
+    name, size = next((unit for unit in units if duration >= 2 * unit[1]), ("second", SECOND))
+    count = max(0, round(duration / size))
+    return f"{count} {name}{'' if count == 1 else 's'}"
