@@ -42,6 +42,10 @@ DEFAULT_STORE = "default"
 EXTRA = "extra:"
 Role = Literal["number", "category", "identity", "shown"]
 
+# With fewer orders than this there is no model, and orders wait for their scores.
+MIN_ORDERS = 50
+
+VERDICTS = ("confirmed", "dismissed")
 VERDICT_KINDS = ("fraud", "abuse", "pricing", "duplicate", "data error", "other")
 
 _LABELS = {

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from orderwatch import fields
 from orderwatch.arrays import Floats, Ints, Mask
@@ -105,9 +106,12 @@ class Rejected:
     text: str
 
 
-def dtype_of(column: str) -> str:
-    """Return the pandas type that a batch holds a column in."""
-    return "str" if column.startswith(fields.EXTRA) else _DTYPES.get(column, "object")
+def typed_column(name: str, values: Sequence[Any]) -> pd.Series:
+    """Return plain values, with None for blanks, as the type that a batch holds that column in."""
+    dtype = "str" if name.startswith(fields.EXTRA) else _DTYPES.get(name, "object")
+    if dtype == "Int64":  # Arrow is the quick way in for integers with gaps.
+        return pa.array(values, pa.int64()).to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+    return pd.Series(values, dtype=dtype)
 
 
 def text_column(frame: pd.DataFrame, name: str) -> pd.Series:
@@ -153,7 +157,7 @@ def spans(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
 
 def _frame(records: Sequence[Mapping[str, Any]], required: Sequence[str]) -> pd.DataFrame:
     names = dict.fromkeys([*required, *(name for record in records for name in record if name != "lines")])
-    columns = {name: pd.Series([r.get(name) for r in records], dtype=dtype_of(name)) for name in names}
+    columns = {name: typed_column(name, [record.get(name) for record in records]) for name in names}
     return pd.DataFrame(columns)
 
 

@@ -26,7 +26,9 @@ def checked_scores(detector: Detector, rows: Floats) -> Floats:
     """Score a copy of the rows, and insist on one finite number for each."""
     scores = np.asarray(detector.score(rows.copy()), np.float64)
     if scores.shape != (len(rows),):
-        raise DetectorError(f"score must return one number for each row, not an array of shape {scores.shape}")
+        raise DetectorError(
+            f"score must return one number for each row, not an array of shape {scores.shape}"
+        )
     if not np.isfinite(scores).all():
         raise DetectorError("score returned NaN or infinity")
     return scores

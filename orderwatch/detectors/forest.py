@@ -16,7 +16,9 @@ class IsolationForest(ArrayDetector):
 
     def __init__(self, *, trees: int = 100, sample: int = 256, seed: int = 0) -> None:
         require(isinstance(trees, int) and 1 <= trees <= 5000, "trees must be a whole number from 1 to 5000")
-        require(isinstance(sample, int) and 2 <= sample <= 4096, "sample must be a whole number from 2 to 4096")
+        require(
+            isinstance(sample, int) and 2 <= sample <= 4096, "sample must be a whole number from 2 to 4096"
+        )
         self.trees = trees
         self.sample = sample
         self.seed = seed
@@ -28,7 +30,9 @@ class IsolationForest(ArrayDetector):
         forest = ensemble.IsolationForest(n_estimators=self.trees, max_samples=sample, random_state=self.seed)
         trees = [estimator.tree_ for estimator in forest.fit(rows).estimators_]
         depth = max(tree.max_depth for tree in trees)
-        features, thresholds, lengths = (np.stack(part) for part in zip(*(_padded(t, depth) for t in trees), strict=True))
+        features, thresholds, lengths = (
+            np.stack(part) for part in zip(*(_padded(t, depth) for t in trees), strict=True)
+        )
         usual = max(_average_path(np.array([sample]))[0], 1.0)
         return {"features": features, "thresholds": thresholds, "lengths": lengths / (usual * len(trees))}
 

@@ -18,7 +18,9 @@ class LocalOutlierFactor(ArrayDetector):
         self, *, neighbours: int = 20, sample: int = 4096, min_distance: float = 0.0, seed: int = 0
     ) -> None:
         require(isinstance(neighbours, int) and neighbours >= 1, "neighbours must be a whole number above 0")
-        require(isinstance(sample, int) and sample > neighbours, "sample must be a whole number above neighbours")
+        require(
+            isinstance(sample, int) and sample > neighbours, "sample must be a whole number above neighbours"
+        )
         require(min_distance >= 0, "min_distance cannot be negative")
         self.neighbours = neighbours
         self.sample = sample

@@ -24,7 +24,8 @@ def _zone(name: str) -> str:
     except (KeyError, ValueError, OSError):
         hint = suggestion(name, available_timezones())
         raise ValueError(
-            f"there is no time zone {name!r}. " + (hint if len(hint) < 80 else "Write one like Europe/Berlin.")
+            f"there is no time zone {name!r}. "
+            + (hint if len(hint) < 80 else "Write one like Europe/Berlin.")
         ) from None
 
 
@@ -64,31 +65,37 @@ class Source(Files):
     """A watched file or folder."""
 
     path: Path
-    store: str = Field(fields.DEFAULT_STORE, min_length=1)
+    store: str = Field(default=fields.DEFAULT_STORE, min_length=1)
     columns: Columns = {}
 
 
 class Flags(_Section):
     """Where the flag line lies."""
 
-    false_alarm_rate: float = Field(0.005, gt=0, le=0.2)
-    reviews_per_day: float | None = Field(None, gt=0)
+    false_alarm_rate: float = Field(default=0.005, gt=0, le=0.2)
+    reviews_per_day: float | None = Field(default=None, gt=0)
 
 
 class Schedule(_Section):
     """How often things happen."""
 
-    poll_seconds: float = Field(2, ge=0.05)
-    retrain_hours: float = Field(24, gt=0)
-    training_orders: int = Field(400_000, ge=1000)
+    poll_seconds: float = Field(default=2, ge=0.05)
+    retrain_hours: float = Field(default=24, gt=0)
+    training_orders: int = Field(default=400_000, ge=1000)
 
 
 class Web(_Section):
     """Where the pages are served."""
 
     host: str = "127.0.0.1"
-    port: int = Field(8080, ge=0, le=65535)
-    public_url: str | None = Field(None, pattern=r"^https?://[^/\s]+/?$")
+    port: int = Field(default=8080, ge=0, le=65535)
+    public_url: str | None = Field(default=None, pattern=r"^https?://[^/\s]+/?$")
+
+    def url(self, port: int | None = None) -> str:
+        """Return the address that people open."""
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        local = f"http://{f'[{host}]' if ':' in host else host}:{port or self.port}"
+        return (self.public_url or local).rstrip("/")
 
 
 class DetectorSettings(BaseModel):
@@ -98,7 +105,7 @@ class DetectorSettings(BaseModel):
 
     enabled: bool = True
     use: str | None = None
-    weight: float | None = Field(None, gt=0, allow_inf_nan=False)
+    weight: float | None = Field(default=None, gt=0, allow_inf_nan=False)
 
 
 class Config(_Section):

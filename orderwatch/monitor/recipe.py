@@ -28,7 +28,9 @@ def read_options(config: Config, card_key: bytes, source: Source | None = None) 
 def model_recipe(config: Config, roles: Mapping[str, fields.Role]) -> Recipe:
     """Return the settings that shape a model."""
     flags = config.flags
-    return Recipe(config.timezone, roles, detector_specs(config), flags.false_alarm_rate, flags.reviews_per_day)
+    return Recipe(
+        config.timezone, roles, detector_specs(config), flags.false_alarm_rate, flags.reviews_per_day
+    )
 
 
 def detector_specs(config: Config) -> dict[str, DetectorSpec]:

@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from itertools import chain
 from pathlib import Path
@@ -49,7 +49,9 @@ def result_table(
             "placed_at": frame["placed_at"],
             "total": money_text(frame, "total"),
             "currency": text_column(frame, "currency"),
-            "score": pd.Series([f"{value:.4f}" for value in score.tolist()], dtype="str").mask(np.isnan(score)),
+            "score": pd.Series([f"{value:.4f}" for value in score.tolist()], dtype="str").mask(
+                np.isnan(score)
+            ),
             "flagged": pd.Series(np.where(flagged, "true", "false"), dtype="str"),
             "incident": pd.Series(incidents, dtype="Int64").astype("str"),
             "reasons": pd.Series(worded, dtype="str"),
@@ -113,7 +115,7 @@ def _defused(cells: pd.Series) -> pd.Series:
 
 def _jsonl(tables: Iterator[pd.DataFrame]) -> Iterator[bytes]:
     """Money stays a string, which every JSON reader keeps exact."""
-    convert = {"score": float, "incident": int, "flagged": "true".__eq__}
+    convert: dict[str, Callable[[str], object]] = {"score": float, "incident": int, "flagged": "true".__eq__}
     for table in tables:
         lines = []
         for row in _rows(table):
@@ -137,7 +139,9 @@ def _xlsx(tables: Iterator[pd.DataFrame]) -> Iterator[bytes]:
             numeric = first.columns.isin(_NUMBERS)
             for number, row in enumerate(chain.from_iterable(map(_rows, chain([first], tables))), 1):
                 if number > XLSX_ROWS:
-                    raise ConfigError(f"An xlsx file holds {XLSX_ROWS:,} rows at most. Export as csv instead.")
+                    raise ConfigError(
+                        f"An xlsx file holds {XLSX_ROWS:,} rows at most. Export as csv instead."
+                    )
                 for column, cell in enumerate(row):
                     if cell is not None and numeric[column]:
                         sheet.write_number(number, column, Decimal(cell))

@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 
 from orderwatch.arrays import Ints
-from orderwatch.fields import Role
+from orderwatch.fields import MIN_ORDERS, Role
 from orderwatch.monitor.config import Config
 from orderwatch.monitor.recipe import check_detectors, decide_roles, extra_columns, model_recipe, read_options
 from orderwatch.monitor.results import result_table
-from orderwatch.orders import Batch, Rejected
-from orderwatch.scoring.incidents import Linkable, link_flags
-from orderwatch.scoring.model import MIN_ORDERS, Model, fit_model
+from orderwatch.orders import Batch, Record, Rejected
+from orderwatch.scoring.incidents import Incident, Linkable, incident_title, link_flags
+from orderwatch.scoring.model import Model, fit_model
 from orderwatch.scoring.score import Scores, score_orders, screen_orders
 from orderwatch.sources.columns import Layout
-from orderwatch.sources.reader import read_orders
+from orderwatch.sources.reader import Reading, read_orders
 from orderwatch.versions import reconcile
 
 # Unflagged orders stranger than 1 in 30 are given reasons too, since they are the next to be looked at.
@@ -42,7 +42,7 @@ class Scan:
 
     orders: Batch
     scores: Scores
-    incidents: dict[int, int]
+    incidents: list[Incident]
     model: Model | None
     roles: dict[str, Role]
 
@@ -51,16 +51,37 @@ class Scan:
         ranked = np.lexsort((-np.nan_to_num(self.scores.score), ~self.scores.flagged))
         return ranked if everything else ranked[: self.scores.flagged.sum()]
 
+    def items(self) -> list[tuple[int, Incident | None]]:
+        """Return what there is to review: single flags, and each incident at its strangest flag."""
+        numbers = self._incident_numbers()
+        leaders: dict[object, int] = {}
+        for at in self.ranking().tolist():
+            leaders.setdefault(numbers.get(at, ("alone", at)), at)
+        return [(at, self.incidents[numbers[at] - 1] if at in numbers else None) for at in leaders.values()]
+
+    def record(self, at: int) -> Record:
+        """Return one order."""
+        return self.orders.take(np.array([at])).records()[0]
+
+    def title(self, incident: Incident) -> str:
+        """Say what an incident's flags share."""
+        return incident_title(
+            incident.field, self.record(incident.example), self.scores.reasons[incident.example]
+        )
+
     def table(self, positions: Ints) -> pd.DataFrame:
         """Return the orders at some positions as a table of results."""
-        places = positions.tolist()
+        places, numbers = positions.tolist(), self._incident_numbers()
         return result_table(
             self.orders.take(positions),
             self.scores.score[positions],
             self.scores.flagged[positions],
-            [self.incidents.get(at) for at in places],
+            [numbers.get(at) for at in places],
             [self.scores.reasons.get(at) for at in places],
         )
+
+    def _incident_numbers(self) -> dict[int, int]:
+        return {at: number for number, incident in enumerate(self.incidents, 1) for at in incident.members}
 
 
 def read_files(paths: Sequence[Path], config: Config, report: Callable[[FileReport], None]) -> Batch:
@@ -68,15 +89,18 @@ def read_files(paths: Sequence[Path], config: Config, report: Callable[[FileRepo
     options = read_options(config, secrets.token_bytes(32))
     orders = Batch.from_records([])
     for path in paths:
-        reading = read_orders(path, options)
-        changes = reconcile(orders, reading.batch)
-        keys = Batch.concat([orders, changes.edited]).orders[["store", "order_id"]]
-        kept = np.flatnonzero(~keys.duplicated(keep="last")[: len(orders)])
-        orders = Batch.concat([orders.take(kept), changes.edited, changes.new])
-        rejected = sorted([*reading.rejected, *reading.clashes(changes.clashes)], key=lambda item: item.row)
-        count = len(reading.batch) - len(changes.clashes)
-        report(FileReport(path, count, reading.position.layout, extra_columns(reading.batch), rejected))
+        orders = merge_reading(orders, path, read_orders(path, options), report)
     return orders.take(orders.time_order())
+
+
+def merge_reading(orders: Batch, path: Path, reading: Reading, report: Callable[[FileReport], None]) -> Batch:
+    """Return the orders in memory, with those of one more file."""
+    changes = reconcile(orders, reading.batch)
+    rejected, count = reading.all_rejected(changes.clashes), len(reading.batch) - len(changes.clashes)
+    report(FileReport(path, count, reading.position.layout, extra_columns(reading.batch), rejected))
+    keys = Batch.concat([orders, changes.edited]).orders[["store", "order_id"]]
+    kept = np.flatnonzero(~keys.duplicated(keep="last")[: len(orders)])
+    return Batch.concat([orders.take(kept), changes.edited, changes.new])
 
 
 def scan_orders(orders: Batch, config: Config, everything: bool = False) -> Scan:
@@ -91,9 +115,7 @@ def scan_orders(orders: Batch, config: Config, everything: bool = False) -> Scan
         model = fit_model(training, recipe)
         scores = score_orders(orders, nothing, model, _NOTABLE_SCORE if everything else None)
 
-    flagged = list(scores.causes)
-    linked = link_flags([Linkable(int(orders.times[at]), scores.causes[at]) for at in flagged])
-    incidents = {flagged[at]: number for number, each in enumerate(linked, 1) for at in each.members}
+    incidents = link_flags({at: Linkable(int(orders.times[at]), its) for at, its in scores.causes.items()})
     return Scan(orders, scores, incidents, model, roles)
 
 

@@ -1,7 +1,7 @@
 """Flags with one cause belong together, as one incident to review."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -33,13 +33,13 @@ class Linkable:
     """A flag, as far as linking needs it."""
 
     placed_at: int
-    causes: Sequence[Cause]
+    causes: list[Cause]
     incident: int | None = None
 
 
 @dataclass(frozen=True)
 class Incident:
-    """The positions of linked flags, the field that most of them share, and one flag that has it."""
+    """The keys of linked flags, the field that most of them share, and one flag that has it."""
 
     members: list[int]
     field: str
@@ -65,9 +65,9 @@ def find_causes(scene: Scene, reasons: Sequence[Sequence[Reason]]) -> list[list[
     return found
 
 
-def link_flags(flags: Sequence[Linkable]) -> list[Incident]:
+def link_flags(flags: Mapping[int, Linkable]) -> list[Incident]:
     """Group flags that share a cause within a day of each other, or are in one incident already."""
-    parents = list(range(len(flags)))
+    parents = {at: at for at in flags}
 
     def root(at: int) -> int:
         while parents[at] != at:
@@ -76,7 +76,7 @@ def link_flags(flags: Sequence[Linkable]) -> list[Incident]:
         return at
 
     sharers: dict[object, list[int]] = {}
-    for at in sorted(range(len(flags)), key=lambda at: flags[at].placed_at):
+    for at in sorted(flags, key=lambda at: flags[at].placed_at):
         for cause in flags[at].causes:
             sharers.setdefault(cause.key, []).append(at)
         if flags[at].incident is not None:
@@ -87,7 +87,7 @@ def link_flags(flags: Sequence[Linkable]) -> list[Incident]:
                 parents[root(later)] = root(earlier)
 
     groups: dict[int, list[int]] = {}
-    for at in range(len(flags)):
+    for at in flags:
         groups.setdefault(root(at), []).append(at)
     return [_described(members, flags) for members in groups.values() if len(members) > 1]
 
@@ -101,8 +101,9 @@ def incident_title(field: str, order: Record, reasons: Sequence[Reason]) -> str:
     return f"Same {fields.label(field)} {order.get(field, '')}".rstrip()
 
 
-def _described(members: list[int], flags: Sequence[Linkable]) -> Incident:
-    votes, examples = Counter[int](), {}
+def _described(members: list[int], flags: Mapping[int, Linkable]) -> Incident:
+    votes = Counter[int]()
+    examples: dict[int, tuple[str, int]] = {}
     for at in members:
         for cause in flags[at].causes:
             votes[cause.key] += 3 if cause.named else 2

@@ -23,7 +23,6 @@ DEFAULT_DETECTORS = {
     "lof": DetectorSpec("lof", 1.0, {"sample": 1024, "min_distance": 1.0}),
     "pca": DetectorSpec("pca", 1.0, {"variance": 0.3, "min_spread": 0.3}),
 }
-MIN_ORDERS = 50
 
 _CALIBRATION_ROWS = 40_000
 _SCORE_UNIT = 0.7

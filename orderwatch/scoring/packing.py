@@ -69,7 +69,9 @@ def unpack_model(summary: Mapping[str, Any], archive: bytes, specs: Mapping[str,
             raise DetectorError(f"{name} cannot be restored: {describe(error)}") from error
         ensemble.members[name] = Member(detector, _unpack_tail(member["tail"]), member["weight"])
     plain = {name: summary[name] for name in _PLAIN}
-    return Model(features=Features(norms, each), ensemble=ensemble, tail=_unpack_tail(summary["tail"]), **plain)
+    return Model(
+        features=Features(norms, each), ensemble=ensemble, tail=_unpack_tail(summary["tail"]), **plain
+    )
 
 
 def _restored(spec: DetectorSpec, ensemble: Ensemble, arrays: Arrays, at: int) -> Detector:

@@ -34,17 +34,25 @@ def score_orders(batch: Batch, history: Batch, model: Model, explain_from: float
     """
     timeline = Timeline(Batch.concat([batch, history]), model.roles, model.timezone)
     rows = timeline.places[: len(batch)]
+    score, detectors = score_rows(timeline, rows, model)
+    flagged = score >= model.line
+    reasons: dict[int, list[Reason]] = {}
+    for block in _blocks(
+        np.flatnonzero(flagged if explain_from is None else flagged | (score >= explain_from))
+    ):
+        reasons.update(zip(block.tolist(), find_reasons(timeline, rows[block], model), strict=True))
+    scene = Scene(timeline, model.features.norms, rows[flagged])
+    return Scores(score, detectors, flagged, reasons, _causes(scene, flagged, reasons))
+
+
+def score_rows(timeline: Timeline, rows: Ints, model: Model) -> tuple[Floats, Floats]:
+    """Return the scores of some rows of a timeline, and each detector's on the same scale."""
     score, detectors = np.zeros(len(rows)), np.zeros((len(rows), len(model.ensemble.members)), np.float32)
     for block in _blocks(np.arange(len(rows))):
         matrix = model.features.matrix(timeline, rows[block])
         surprises = model.ensemble.surprises(matrix)
         score[block], detectors[block] = model.scores(matrix, surprises), surprises / np.log(10)
-
-    flagged, reasons = score >= model.line, {}
-    for block in _blocks(np.flatnonzero(flagged if explain_from is None else flagged | (score >= explain_from))):
-        reasons.update(zip(block.tolist(), find_reasons(timeline, rows[block], model), strict=True))
-    scene = Scene(timeline, model.features.norms, rows[flagged])
-    return Scores(score, detectors, flagged, reasons, _causes(scene, flagged, reasons))
+    return score, detectors
 
 
 def screen_orders(batch: Batch, history: Batch, recipe: Recipe) -> Scores:

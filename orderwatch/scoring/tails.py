@@ -30,7 +30,9 @@ class Tail:
 
     def surprise(self, values: Floats) -> Floats:
         """Return each value's surprise. Far out it grows as a logarithm, which keeps the order."""
-        level = np.interp(values, self.knots, self.levels) + np.maximum(values - self.knots[-1], 0) / self.scale
+        level = (
+            np.interp(values, self.knots, self.levels) + np.maximum(values - self.knots[-1], 0) / self.scale
+        )
         return np.where(level > _BEND, _BEND * (1 + np.log(np.maximum(level, _BEND) / _BEND)), level)
 
 

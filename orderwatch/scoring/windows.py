@@ -54,7 +54,9 @@ class Windows:
 
     def others(self, codes: Ints, unless: Ints | None = None) -> Ints:
         """Count the distinct dense codes other than 0 and this order's, less orders sharing its `unless`."""
-        return _others(self.rows, self.index, self.starts, self.ends, codes, codes if unless is None else unless)
+        return _others(
+            self.rows, self.index, self.starts, self.ends, codes, codes if unless is None else unless
+        )
 
     def quantiles(self, values: Floats, groups: Ints) -> tuple[Floats, Floats, Floats]:
         """Return the count, median and 84th percentile of the finite values in this order's own group."""

@@ -51,7 +51,7 @@ class Rows:
 
 def read_columns(cells: pd.DataFrame, layout: Layout, options: ReadOptions) -> Rows:
     """Convert each mapped column, and keep the others as extras. Formats decided go into `layout`."""
-    text = {name: _without_nothing(cells[column], name) for name, column in layout.mapping.items()}
+    text = {name: cleaned_text(cells[column], name) for name, column in layout.mapping.items()}
     if "placed_time" in text:
         text["placed_at"] = _with_time(text["placed_at"], text.pop("placed_time"))
     numbers = {name: NumberColumn(text[name]) for name in _NUMBER_FIELDS if name in text}
@@ -73,7 +73,8 @@ def read_columns(cells: pd.DataFrame, layout: Layout, options: ReadOptions) -> R
     return rows
 
 
-def _without_nothing(cells: pd.Series, name: str) -> pd.Series:
+def cleaned_text(cells: pd.Series, name: str) -> pd.Series:
+    """Return a field's cells without the marks that programs add, and with words for nothing as blanks."""
     if name in ("note", "description"):
         return cells
     if name not in (*fields.TEXT_FIELDS, "sku"):
@@ -132,7 +133,9 @@ def _ambiguity(column: NumberColumn | DateColumn, example: str, cells: pd.Series
     )
 
 
-def _accept(rows: Rows, name: str, parsed: pd.Series, kind: str, layout: Layout, options: ReadOptions) -> None:
+def _accept(
+    rows: Rows, name: str, parsed: pd.Series, kind: str, layout: Layout, options: ReadOptions
+) -> None:
     """Keep a converted column, unless it was only a guess and mostly holds something else."""
     text = rows.values[name]
     bad = text[text.notna() & parsed.isna()]

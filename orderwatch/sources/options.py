@@ -21,4 +21,6 @@ class ReadOptions:
     date_order: DateOrder | None = None
     decimal_mark: DecimalMark | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
+    # A column that must not become part of the orders, such as a backtest's labels.
+    set_aside: str = ""
     card_key: bytes = b""

@@ -17,6 +17,7 @@ from orderwatch.orders import Batch, Rejected
 from orderwatch.sources.assembly import assemble
 from orderwatch.sources.cards import hash_card_numbers, holds_card_numbers
 from orderwatch.sources.columns import Layout, read_columns
+from orderwatch.sources.labels import columns_named
 from orderwatch.sources.mapping import guess_mapping, require_fields
 from orderwatch.sources.options import ReadOptions
 from orderwatch.sources.table import Table, decode_lines, parse_table, read_bytes
@@ -34,32 +35,35 @@ class Position:
     last_order_row: int
     layout: Layout
 
+    def from_the_top(self) -> "Position":
+        """Return a position that reads everything again, in the same way."""
+        return replace(self, last_order_row=1)
+
 
 @dataclass(frozen=True)
 class Reading:
-    """What was read. `first_row` is above 1 when only the end of a grown file was."""
+    """What was read. It has `grown` if it still begins with everything that was read before."""
 
     batch: Batch
     rejected: list[Rejected]
     position: Position
-    first_row: int
+    grown: bool
     unread_bytes: int
     table: Table
 
-    def clashes(self, orders: Batch) -> list[Rejected]:
-        """Return as rejected the rows of orders whose ids belong to other orders."""
-        if not len(orders):
-            return []
+    def all_rejected(self, clashes: Batch) -> list[Rejected]:
+        """Return the rejected rows, with those of orders whose ids turned out to belong to other orders."""
+        if not len(clashes):
+            return self.rejected
         cells = self.table.cells
         column = self.position.layout.mapping.get("order_id")
-        reasons = {}
-        for record in orders.records():
-            reasons[record["row"]] = CLASH.format(order_id=record["order_id"])
+        reasons = {record["row"]: CLASH.format(order_id=record["order_id"]) for record in clashes.records()}
         if column and len(self.batch.lines):
             ids = cells[column].ffill()
             by_id = {ids[row]: reason for row, reason in reasons.items()}
             reasons = ids[ids.isin(by_id)].map(by_id).to_dict()
-        return _rejected(self.table, reasons)
+        rejected = {each.row: each for each in [*_rejected(self.table, reasons), *self.rejected]}
+        return [rejected[row] for row in sorted(rejected)]
 
 
 @contextmanager
@@ -91,18 +95,20 @@ def read_orders(
         del lines
         batch, rejected, layout, table = orders_in(table, options, previous.layout if previous else None)
     last_row = int(batch.orders["row"].max()) if len(batch) else first_row
-    return Reading(batch, rejected, Position(size, digest, last_row, layout), first_row, unread, table)
+    return Reading(
+        batch, rejected, Position(size, digest, last_row, layout), previous is not None, unread, table
+    )
 
 
 def orders_in(
     table: Table, options: ReadOptions, known: Layout | None = None
 ) -> tuple[Batch, list[Rejected], Layout, Table]:
     """Return a table's orders and rejected rows, how it was read, and the table without card numbers."""
-    header = list(table.cells.columns)
+    header = list(table.cells.columns.drop(columns_named(table.cells, options.set_aside)))
     layout = deepcopy(known) or Layout(guess_mapping(header, options.columns))
     require_fields(header, layout.mapping, options.columns)
     table = _without_card_numbers(table, layout, options.card_key)
-    rows = read_columns(table.cells, layout, options)
+    rows = read_columns(table.cells[header], layout, options)
     batch = with_fingerprints(assemble(rows, layout, options))
     rejected = sorted([*table.rejected, *_rejected(table, rows.faults)], key=lambda item: item.row)
     return batch, rejected, layout, table

@@ -58,7 +58,9 @@ def decode_lines(data: bytes, encoding: str | None) -> list[str]:
     """Return the lines of a text file, with their endings."""
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1", b"%PDF", b"\x1f\x8b")):
         raise InputError("is not a text file. Save it as CSV, or give a gzip file a name ending in .gz.")
-    found = encoding or chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
+    found = (
+        encoding or chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
+    )
     try:
         return io.TextIOWrapper(io.BytesIO(data), found or "utf-8", newline="").readlines()
     except UnicodeError as error:

@@ -7,7 +7,15 @@ from orderwatch.arrays import Floats, Ints
 from orderwatch.orders import Record, float_column
 from orderwatch.scoring.lookup import Groups, Lookup
 from orderwatch.scoring.signals.base import (
-    Facts, Measure, Norms, Scene, Signal, amount, counted, logged, times,
+    Facts,
+    Measure,
+    Norms,
+    Scene,
+    Signal,
+    amount,
+    counted,
+    logged,
+    times,
 )
 from orderwatch.scoring.signals.totals import above_own_spend, own_spend_facts
 from orderwatch.scoring.timeline import Timeline
@@ -37,8 +45,14 @@ class Duplicate(Signal):
 def find_duplicates(timeline: Timeline, rows: Ints) -> Measure:
     """Measure how closely each row repeats an earlier order. This needs no model."""
     baskets = np.where((timeline.total > 0) & ~timeline.failed & timeline.timed, timeline.basket, 0)
-    windows = [timeline.sharing(name, rows) for name in ("card_id", "phone", "shipping_address") if name in timeline.keys]
-    recent = (each.within(timeline.times, Duplicate._WITHIN) for each in (timeline.customer_history(rows), *windows))
+    windows = [
+        timeline.sharing(name, rows)
+        for name in ("card_id", "phone", "shipping_address")
+        if name in timeline.keys
+    ]
+    recent = (
+        each.within(timeline.times, Duplicate._WITHIN) for each in (timeline.customer_history(rows), *windows)
+    )
     other = np.max([each.last_with(baskets) for each in recent], axis=0)
     gap = timeline.times[rows] - timeline.times[other]
     # Equal totals alone are weaker evidence than equal lines.
@@ -117,7 +131,9 @@ def _novelty(scene: Scene) -> tuple[Floats, dict[str, Floats]]:
 
 
 def _new_details(facts: Facts) -> str:
-    names = [fields.label(name.removeprefix("new ")) for name in facts if name.startswith("new ") and facts[name]]
+    names = [
+        fields.label(name.removeprefix("new ")) for name in facts if name.startswith("new ") and facts[name]
+    ]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]])) or "details"
 
 

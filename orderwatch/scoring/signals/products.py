@@ -7,7 +7,17 @@ from orderwatch.orders import Record, mix, spans
 from orderwatch.scoring.identities import DEPTH
 from orderwatch.scoring.lookup import Groups, Lookup, repeats
 from orderwatch.scoring.signals.base import (
-    Facts, Measure, Norms, Scene, Signal, amount, excess_surprise, logged, number, share, shrunk,
+    Facts,
+    Measure,
+    Norms,
+    Scene,
+    Signal,
+    amount,
+    excess_surprise,
+    logged,
+    number,
+    share,
+    shrunk,
 )
 from orderwatch.scoring.tails import periods_of
 from orderwatch.scoring.timeline import Timeline
@@ -15,6 +25,7 @@ from orderwatch.times import DAY
 
 # So that one day's glitch or sale cannot become a product's norm.
 _LINES_A_DAY = 3
+_MATERIAL_SHARE = 0.3
 _QUARTILE_TO_SIGMA = 1 / 0.6745
 
 
@@ -41,14 +52,14 @@ def _priced_as(scene: Scene) -> Ints:
 
 
 def _worst_lines(scene: Scene, values: Floats) -> tuple[Floats, Ints]:
-    """Return each order's highest line value, or NaN, and where that line is."""
+    """Return each order's highest line value, or NaN, and for each row where that line is."""
     timeline = scene.timeline
     highest = np.full(len(timeline), np.nan)
     np.fmax.at(highest, timeline.owners, np.where(scene.sale[timeline.owners], values, np.nan))
     lines = np.full(len(timeline), -1)
     tops = np.flatnonzero(values == highest[timeline.owners])[::-1]
     lines[timeline.owners[tops]] = tops
-    return highest, lines
+    return highest, lines[scene.rows]
 
 
 def _of_lines(values: Floats, lines: Ints) -> Floats:
@@ -75,7 +86,10 @@ class HighQuantity(_LineSignal):
     def measure(self, scene: Scene, subject: str) -> Measure:
         timeline, rows = scene.timeline, scene.rows
         channel = scene.channel[timeline.owners]
-        own, shop = scene.norms["quantities"].get(mix(timeline.product, channel)), scene.norms["any quantity"].get(channel)
+        own, shop = (
+            scene.norms["quantities"].get(mix(timeline.product, channel)),
+            scene.norms["any quantity"].get(channel),
+        )
         count = np.nan_to_num(own[0])
         spread = np.maximum(shrunk(own[3] - own[2], count, shop[3] - shop[2], 10) / 0.84, self._LEAST_SPREAD)
         above = (logged(timeline.quantity) - shrunk(own[2], count, shop[2], 2)) / spread
@@ -86,8 +100,9 @@ class HighQuantity(_LineSignal):
         excused = shrunk(np.maximum(habit - 1, 0), orders, 0, 0.5)
         low, _, high = np.exp(np.where(count >= 5, own[1:], shop[1:]))
         facts = {"actual": timeline.quantity, "low": low, "usual": high}
-        lines = lines[rows]
-        return Measure(highest[rows] - excused, {"line": lines} | {k: _of_lines(v, lines) for k, v in facts.items()})
+        return Measure(
+            highest[rows] - excused, {"line": lines} | {k: _of_lines(v, lines) for k, v in facts.items()}
+        )
 
     def word(self, facts: Facts, order: Record) -> str:
         low, high = number(facts["low"]), number(facts["usual"])
@@ -96,13 +111,20 @@ class HighQuantity(_LineSignal):
 
 
 def _price_gaps(scene: Scene) -> tuple[Floats, Floats]:
-    """Return how many spreads each line's price lies from its product's usual one, and that price."""
+    """Return how many spreads each line's price lies from its product's usual one, and that price.
+
+    A gap counts for less when the money at stake is small for this shop, as with a free sample.
+    """
     timeline, keys = scene.timeline, scene.shared(_priced_as)
     median, down, up = scene.norms["prices"].get(keys)
-    gap = np.log(np.maximum(timeline.price, np.exp(median) / 1000)) - median
+    usual = np.exp(median)
+    gap = np.log(np.where(timeline.price > 0, timeline.price, usual / 10)) - median
+    at_stake = np.abs((timeline.price - usual) * np.nan_to_num(timeline.quantity, nan=1))
+    usual_total = np.exp(scene.norms["totals"].get(scene.market)[0])[timeline.owners]
+    gap *= np.sqrt(np.fmin(at_stake / (_MATERIAL_SHARE * usual_total), 1))
     established = np.isfinite(scene.norms["established prices"].get(_price_points(keys, timeline.price))[0])
     # A negative price is a discount written as a line.
-    return np.where(established | (timeline.price < 0), 0.0, gap / np.where(gap < 0, down, up)), np.exp(median)
+    return np.where(established | (timeline.price < 0), 0.0, gap / np.where(gap < 0, down, up)), usual
 
 
 def _price_points(keys: Ints, prices: Floats) -> Ints:
@@ -123,13 +145,20 @@ class LowPrice(_LineSignal):
         used = scene.shared(_typical) & (timeline.price >= 0)
         keys, prices = scene.shared(_priced_as)[used], timeline.price[used]
         days = timeline.times[timeline.owners][used] // DAY
-        return {"prices": self._spreads(keys, prices), "established prices": self._established(keys, prices, days)}
+        return {
+            "prices": self._spreads(keys, prices),
+            "established prices": self._established(keys, prices, days),
+        }
 
     def measure(self, scene: Scene, subject: str) -> Measure:
         gaps, usual = scene.shared(_price_gaps)
-        highest, lines = (each[scene.rows] for each in _worst_lines(scene, self._SIGN * gaps))
-        facts = {"line": lines, "actual": _of_lines(scene.timeline.price, lines), "usual": _of_lines(usual, lines)}
-        return Measure(highest, facts)
+        highest, lines = _worst_lines(scene, self._SIGN * gaps)
+        facts = {
+            "line": lines,
+            "actual": _of_lines(scene.timeline.price, lines),
+            "usual": _of_lines(usual, lines),
+        }
+        return Measure(highest[scene.rows], facts)
 
     def word(self, facts: Facts, order: Record) -> str:
         return f"Price {amount(facts['actual'], order)} for {facts['product']}; usually {amount(facts['usual'], order)}"
@@ -150,7 +179,9 @@ class LowPrice(_LineSignal):
         points = Groups(_price_points(keys, prices))
         days_sold = points.sums(repeats(mix(points.codes, days)) == 0)
         first, last = points.quantiles(repeats(keys), 0, 1)
-        keep = (days_sold >= self._ESTABLISHED_DAYS) & (points.counts >= self._ESTABLISHED_SHARE * (last - first + 1))
+        keep = (days_sold >= self._ESTABLISHED_DAYS) & (
+            points.counts >= self._ESTABLISHED_SHARE * (last - first + 1)
+        )
         return Lookup.of(points.keys, days_sold, keep=keep)
 
 
@@ -207,8 +238,11 @@ class ProductRush(_LineSignal):
         lines = spans(bounds[scene.rows], bounds[scene.rows + 1])[0]
         count, usual = np.zeros(len(marks)), scene.norms["product shares"].get(timeline.product)[0]
         count[lines] = np.searchsorted(ordered, marks[lines]) - np.searchsorted(ordered, marks[lines] - DEPTH)
-        highest, worst = (each[scene.rows] for each in _worst_lines(scene, excess_surprise(count, 1 + DEPTH * usual)))
-        return Measure(highest, {"line": worst, "actual": _of_lines(count, worst), "usual": _of_lines(usual, worst)})
+        highest, worst = _worst_lines(scene, excess_surprise(count, 1 + DEPTH * usual))
+        return Measure(
+            highest[scene.rows],
+            {"line": worst, "actual": _of_lines(count, worst), "usual": _of_lines(usual, worst)},
+        )
 
     def word(self, facts: Facts, order: Record) -> str:
         return f"Rush on product {facts['product']}: in {facts['actual']:.0f} of the last {DEPTH} orders; usually in {share(facts['usual'])}"

@@ -25,7 +25,10 @@ class RareCategory(Signal):
     code, family, unit, most = "category_rare", "rarity", 0.7, 5.0
 
     def subjects(self, timeline: Timeline) -> list[str]:
-        return [*(name for name in _CATEGORIES if name in timeline.batch.orders), *_extras(timeline, "category")]
+        return [
+            *(name for name in _CATEGORIES if name in timeline.batch.orders),
+            *_extras(timeline, "category"),
+        ]
 
     def learn(self, scene: Scene, subject: str) -> Norms:
         keys = self._keys(scene, subject)
@@ -91,7 +94,9 @@ class CountryMismatch(RareCategory):
 
     def _keys(self, scene: Scene, subject: str) -> Ints:
         shipping, billing = (scene.timeline.category(f"{side}_country") for side in ("shipping", "billing"))
-        return np.select([(shipping == 0) | (billing == 0), shipping == billing], [0, 1], mix(shipping, billing))
+        return np.select(
+            [(shipping == 0) | (billing == 0), shipping == billing], [0, 1], mix(shipping, billing)
+        )
 
 
 class HighNumber(Signal):

@@ -8,7 +8,15 @@ from orderwatch.orders import Record, mix
 from orderwatch.scoring.identities import DEPTH
 from orderwatch.scoring.lookup import Groups, Lookup, repeats
 from orderwatch.scoring.signals.base import (
-    Facts, Measure, Norms, Scene, Signal, counted, excess_surprise, number, share,
+    Facts,
+    Measure,
+    Norms,
+    Scene,
+    Signal,
+    counted,
+    excess_surprise,
+    number,
+    share,
 )
 from orderwatch.scoring.timeline import Timeline
 from orderwatch.scoring.windows import Windows
@@ -73,7 +81,9 @@ class Pace(Signal):
     def measure(self, scene: Scene, subject: str) -> Measure:
         today = scene.shared(_today, subject)
         count = today.count(scene.sale) + 1
-        usual = np.nan_to_num(scene.norms[f"pace of {subject}"].get(scene.timeline.key(subject)[scene.rows])[0], nan=1)
+        usual = np.nan_to_num(
+            scene.norms[f"pace of {subject}"].get(scene.timeline.key(subject)[scene.rows])[0], nan=1
+        )
         # A public identity gets busier whenever the shop does.
         allowed = (usual + np.sqrt(usual)) * np.where(is_public(scene, subject), 4, 1)
         judged = (scene.timeline.key(subject) != 0)[scene.rows] & scene.sale[scene.rows]
@@ -91,7 +101,9 @@ class Sharing(Signal):
     explains = ("pace", "declines", "small total")
 
     def subjects(self, timeline: Timeline) -> list[str]:
-        return [name for name in timeline.keys if name not in ("customer_id", "coupon") and timeline.person.any()]
+        return [
+            name for name in timeline.keys if name not in ("customer_id", "coupon") and timeline.person.any()
+        ]
 
     def learn(self, scene: Scene, subject: str) -> Norms:
         """An identity is public if new customers kept arriving on it, day after day."""
@@ -110,7 +122,9 @@ class Sharing(Signal):
 
     def measure(self, scene: Scene, subject: str) -> Measure:
         timeline = scene.timeline
-        recent = timeline.sharing(subject, scene.rows).within(timeline.times, (30 if subject in _PLACES else 365) * DAY)
+        recent = timeline.sharing(subject, scene.rows).within(
+            timeline.times, (30 if subject in _PLACES else 365) * DAY
+        )
         accounts = timeline.codes("customer_id")
         if subject == "email":
             # A guest order and an account with one mailbox are one customer.
@@ -139,7 +153,9 @@ class ManyCards(Signal):
         timeline = scene.timeline
         recent = timeline.sharing(subject, scene.rows).within(timeline.times, 7 * DAY)
         count = recent.others(timeline.codes("card_id")) + 1
-        values = np.where((timeline.key("card_id") != 0)[scene.rows], np.log(np.maximum(count - 0.5, 1)), np.nan)
+        values = np.where(
+            (timeline.key("card_id") != 0)[scene.rows], np.log(np.maximum(count - 0.5, 1)), np.nan
+        )
         return Measure(_judged(scene, subject, values), {"actual": count, "span": _span(scene, recent)})
 
     def word(self, facts: Facts, order: Record) -> str:
@@ -234,7 +250,9 @@ class CouponRush(Signal):
         coupons = scene.timeline.key("coupon")
         count = scene.timeline.shop_history(scene.rows).quantiles(np.zeros(len(coupons)), coupons)[0]
         usual = scene.norms["coupon shares"].get(coupons[scene.rows])[0]
-        return Measure(np.nan_to_num(excess_surprise(count, 1 + DEPTH * usual)), {"actual": count, "usual": usual})
+        return Measure(
+            np.nan_to_num(excess_surprise(count, 1 + DEPTH * usual)), {"actual": count, "usual": usual}
+        )
 
     def word(self, facts: Facts, order: Record) -> str:
         return f"Coupon {order.get('coupon', '')} is on {facts['actual']:.0f} of the last {DEPTH} orders; usually on {share(facts['usual'])}"

@@ -8,7 +8,17 @@ from orderwatch.arrays import Floats, Ints, Mask
 from orderwatch.orders import Record
 from orderwatch.scoring.lookup import Groups, Lookup
 from orderwatch.scoring.signals.base import (
-    Facts, Measure, Norms, Scene, Signal, amount, counted, logged, share, shrunk, times,
+    Facts,
+    Measure,
+    Norms,
+    Scene,
+    Signal,
+    amount,
+    counted,
+    logged,
+    share,
+    shrunk,
+    times,
 )
 from orderwatch.scoring.timeline import Timeline
 from orderwatch.times import DAY
@@ -24,7 +34,7 @@ class Spend(NamedTuple):
     usual: Floats
     down: Floats
     up: Floats
-    count: Floats
+    orders: Floats
     own: Floats
     own_high: Floats
 
@@ -45,18 +55,18 @@ def _spend(scene: Scene) -> Spend:
 def above_own_spend(scene: Scene) -> Floats:
     """Return how many spreads each total lies above its customer's, shrunk where their history is short."""
     spend = scene.shared(_spend)
-    centre = shrunk(spend.own, spend.count, spend.usual, 0.5)
+    centre = shrunk(spend.own, spend.orders, spend.usual, 0.5)
     pooled = np.fmin(scene.norms["own spreads"].get(scene.market[scene.rows])[0], spend.up)
     # A spread from a few dozen orders is mostly noise, so that of all customers counts for more.
-    spread = shrunk(spend.own_high - spend.own, np.maximum(spend.count - 1, 0), pooled, 200)
-    spread = np.maximum(spread, _LEAST_SPREAD) * np.sqrt(1 + 1.5 / np.maximum(spend.count, 1))
-    return np.where(spend.count > 0, (spend.value - centre) / spread, np.nan)
+    spread = shrunk(spend.own_high - spend.own, np.maximum(spend.orders - 1, 0), pooled, 200)
+    spread = np.maximum(spread, _LEAST_SPREAD) * np.sqrt(1 + 1.5 / np.maximum(spend.orders, 1))
+    return np.where(spend.orders > 0, (spend.value - centre) / spread, np.nan)
 
 
 def own_spend_facts(scene: Scene) -> dict[str, Floats]:
     """Return the numbers that compare a total with its customer's."""
     spend = scene.shared(_spend)
-    return {"actual": np.exp(spend.value), "usual": np.exp(spend.own), "orders": spend.count}
+    return {"actual": np.exp(spend.value), "usual": np.exp(spend.own), "orders": spend.orders}
 
 
 def _spreads(keys: Ints, values: Floats) -> Lookup:
@@ -82,7 +92,7 @@ class HighTotal(Signal):
 
     def measure(self, scene: Scene, subject: str) -> Measure:
         spend = scene.shared(_spend)
-        habit = shrunk(np.maximum(spend.own - spend.usual - spend.up, 0), spend.count, 0, 0.5)
+        habit = shrunk(np.maximum(spend.own - spend.usual - spend.up, 0), spend.orders, 0, 0.5)
         facts = {"actual": np.exp(spend.value), "usual": np.exp(spend.usual), "first": _first(scene)}
         return Measure((spend.value - spend.usual - habit) / spend.up, facts)
 
@@ -129,7 +139,7 @@ class AboveOwnSpend(Signal):
 
     def learn(self, scene: Scene, subject: str) -> Norms:
         spend = scene.shared(_spend)
-        regular = spend.count >= 5
+        regular = spend.orders >= 5
         groups = Groups(scene.market[scene.rows][regular])
         (spread,) = groups.quantiles((spend.own_high - spend.own)[regular], 0.5)
         return {"own spreads": Lookup.of(groups.keys, spread, keep=groups.counts >= _ENOUGH_ORDERS)}
@@ -173,15 +183,25 @@ class TotalMismatch(Signal):
     def measure(self, scene: Scene, subject: str) -> Measure:
         timeline, rows = scene.timeline, scene.rows
         lines = np.bincount(timeline.owners, timeline.line_total, len(timeline))[rows]
-        discount, shipping, tax = (np.nan_to_num(timeline.amount(name))[rows] for name in ("discount", "shipping_fee", "tax"))
+        discount, shipping, tax = (
+            np.nan_to_num(timeline.amount(name))[rows] for name in ("discount", "shipping_fee", "tax")
+        )
         lowest, highest = lines - discount - tax, lines + shipping + tax
         total = timeline.total[rows]
         # A coupon of unknown size can explain a lower total.
         hidden = (timeline.key("coupon") != 0)[rows] & np.isnan(timeline.amount("discount"))[rows]
-        below = logged(lowest) - logged(np.maximum(total, lowest / 20)) - self._ROOM_BELOW - np.log(2) * hidden
-        above = logged(total) - logged(highest) - self._ROOM_ABOVE * (1 + np.isnan(timeline.amount("shipping_fee"))[rows])
+        below = (
+            logged(lowest) - logged(np.maximum(total, lowest / 20)) - self._ROOM_BELOW - np.log(2) * hidden
+        )
+        above = (
+            logged(total)
+            - logged(highest)
+            - self._ROOM_ABOVE * (1 + np.isnan(timeline.amount("shipping_fee"))[rows])
+        )
         values = np.where((lines > 0) & scene.sale[rows], np.fmax(np.fmax(below, above), 0), np.nan)
-        return Measure(values, {"actual": total, "usual": lines - discount + shipping + tax, "plain": lowest == highest})
+        return Measure(
+            values, {"actual": total, "usual": lines - discount + shipping + tax, "plain": lowest == highest}
+        )
 
     def word(self, facts: Facts, order: Record) -> str:
         how = "" if facts["plain"] and not order.get("discount") else " with discount, shipping and tax"
@@ -199,7 +219,11 @@ class DeepDiscount(Signal):
 
     def learn(self, scene: Scene, subject: str) -> Norms:
         depth = self._depth(scene)
-        return {"discounts": Lookup.of(np.zeros(1, np.int64), np.array([np.median(depth[depth > 0]) if (depth > 0).any() else 0]))}
+        return {
+            "discounts": Lookup.of(
+                np.zeros(1, np.int64), np.array([np.median(depth[depth > 0]) if (depth > 0).any() else 0])
+            )
+        }
 
     def measure(self, scene: Scene, subject: str) -> Measure:
         depth = self._depth(scene)[scene.rows]
@@ -207,7 +231,11 @@ class DeepDiscount(Signal):
         return Measure(-np.log1p(-np.minimum(depth, 0.95)), facts)
 
     def word(self, facts: Facts, order: Record) -> str:
-        usual = f"discounts are usually {share(facts['usual'])}" if 0 < facts["usual"] < facts["actual"] else "most orders have none"
+        usual = (
+            f"discounts are usually {share(facts['usual'])}"
+            if 0 < facts["usual"] < facts["actual"]
+            else "most orders have none"
+        )
         return f"Discount of {share(facts['actual'])}; {usual}"
 
     def _depth(self, scene: Scene) -> Floats:

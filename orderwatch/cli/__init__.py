@@ -1,0 +1,39 @@
+"""The `orderwatch` command. Commands import what they need when they run, so that `--help` is instant."""
+
+import os
+import sys
+
+import typer
+
+from orderwatch.cli import backtest, files, service, setup
+from orderwatch.errors import OrderwatchError
+
+app = typer.Typer(
+    help="Watch a shop's orders, and put the few that deserve a look in front of a person.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(service.demo)
+app.command()(files.scan)
+app.command()(service.run)
+app.command("import")(files.import_files)
+app.command()(files.export)
+app.command()(files.verdicts)
+app.command()(backtest.backtest)
+app.command()(setup.status)
+app.command()(setup.init)
+app.add_typer(setup.user, name="user")
+
+
+def main() -> None:
+    """Run the command line. A fault the user can fix is one message, with no traceback."""
+    # As with `python -m`, a detector in the working folder can be named as module:Class.
+    sys.path.append(os.curdir)
+    try:
+        app(prog_name="orderwatch")
+    except OrderwatchError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")

@@ -1,0 +1,86 @@
+"""Commands that start the service."""
+
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from orderwatch.cli.files import tell_stored
+from orderwatch.cli.options import ConfigFile, Mapping, Port, Settings, configured
+from orderwatch.cli.output import show, start_logging, tell
+
+if TYPE_CHECKING:
+    from orderwatch.monitor.config import Config, Source
+    from orderwatch.monitor.ingest import Stored
+
+
+def run(
+    paths: Annotated[
+        list[Path] | None, typer.Argument(metavar="[PATH...]", help="Files or folders to watch.")
+    ] = None,
+    port: Port = None,
+    mapping: Mapping = None,
+    config: ConfigFile = None,
+    settings: Settings = None,
+) -> None:
+    """Run the service: watch for orders, score them, and serve the review pages.
+
+    Example: orderwatch run inbox/
+    """
+    from orderwatch.monitor.config import Source
+    from orderwatch.monitor.recipe import check_detectors
+
+    chosen = configured(config, settings, mapping)
+    check_detectors(chosen)
+    known = {source.path.resolve() for source in chosen.sources}
+    watched = [*chosen.sources, *(Source(path=path) for path in paths or () if path.resolve() not in known)]
+    for source in watched:
+        tell(f"Watching {source.path}")
+    if not watched:
+        tell("Watching nothing. Name a folder, as in `orderwatch run inbox/`, or use `orderwatch import`.")
+    _serve(chosen, watched, port, tell_stored, nullcontext())
+
+
+def demo(port: Port = None) -> None:
+    """Try Orderwatch on a simulated shop whose orders keep coming. Its database goes when it stops."""
+    from orderwatch.demo.stream import TIMEZONE, streaming
+    from orderwatch.monitor.config import Config, Source
+
+    with TemporaryDirectory(prefix="orderwatch-demo-") as folder:
+        inbox = Path(folder, "inbox")
+        chosen = Config(timezone=TIMEZONE, database=Path(folder, "demo.db"))
+        tell(f"Simulating a coffee roaster's shop, in {folder}")
+        _serve(chosen, [Source(path=inbox)], port, lambda _: None, streaming(inbox))
+
+
+def _serve(
+    config: "Config",
+    watched: Sequence["Source"],
+    port: int | None,
+    announce: Callable[["Stored"], None],
+    feed: AbstractContextManager[None],
+) -> None:
+    from orderwatch.monitor.accounts import first_link
+    from orderwatch.monitor.context import open_context
+    from orderwatch.monitor.schedule import running
+    from orderwatch.monitor.watch import Watcher
+    from orderwatch.web.server import listening
+
+    start_logging(timed=True)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with (
+        suppress(KeyboardInterrupt),
+        open_context(config) as context,
+        listening(context, port) as server,
+        feed,
+        running(context, Watcher(context, watched, announce)),
+    ):
+        if link := first_link(context):
+            show(f"Sign in with this link, which works once: {server.url}{link}")
+        show(f"Orderwatch is at {server.url}/ (Ctrl+C stops it)")
+        server.serve()

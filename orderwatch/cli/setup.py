@@ -1,0 +1,167 @@
+"""Commands that set a shop up and say how it stands."""
+
+import json
+import sys
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from orderwatch.cli.options import AsJson, ConfigFile, Settings, configured
+from orderwatch.cli.output import counted, describe_layout, show
+from orderwatch.times import SECOND, spoken_duration
+
+if TYPE_CHECKING:
+    from orderwatch.monitor.context import Context
+
+user = typer.Typer(help="Add and manage the people who may sign in.", no_args_is_help=True)
+Name = Annotated[str, typer.Argument(help="The user's name.")]
+
+_SOURCES_LISTED = 10
+
+
+def init(
+    timezone: Annotated[str | None, typer.Option(help="The shop's time zone, such as Europe/Berlin.")] = None,
+    config: Annotated[Path, typer.Option(metavar="FILE", help="Where to write.")] = Path("config.toml"),
+) -> None:
+    """Write a commented config.toml, asking for the shop's time zone."""
+    from tzlocal import get_localzone_name
+
+    from orderwatch.monitor.config import write_config
+
+    if timezone is None and not config.exists():
+        timezone = _ask("The shop's time zone", default=get_localzone_name() or "UTC")
+    write_config(config, timezone or "UTC")
+    show(
+        f"Wrote {config}, with the time zone {timezone}. Next: orderwatch import FILE, or orderwatch run FOLDER"
+    )
+
+
+def status(as_json: AsJson = False, config: ConfigFile = None, settings: Settings = None) -> None:
+    """Show counts, sources, the model's age, what was assumed, and what is wrong or not active yet."""
+    from orderwatch.monitor.status import shop_status
+
+    with _opened(config, settings) as context:
+        found = shop_status(context)
+    if as_json:
+        typer.echo(json.dumps(found, indent=2))
+    else:
+        _show_status(found)
+
+
+@user.command()
+def add(name: Name, config: ConfigFile = None, settings: Settings = None) -> None:
+    """Add a user. The password is asked for, or piped in. With none, they get a one-time link."""
+    from orderwatch.monitor.accounts import add_user
+
+    with _opened(config, settings, create=True) as context:
+        password = _ask("Password (empty for a sign-in link)", default="", secret=True)
+        add_user(context, name, password or None)
+        show(f"Added {name}.")
+        if not password:
+            _show_link(context, name)
+
+
+@user.command()
+def password(name: Name, config: ConfigFile = None, settings: Settings = None) -> None:
+    """Set a user's password, which signs them out everywhere and enables them again."""
+    from orderwatch.monitor.accounts import set_password
+
+    with _opened(config, settings) as context:
+        set_password(context, name, _ask("New password", default="", secret=True))
+    show(f"Set the password of {name}.")
+
+
+@user.command()
+def link(name: Name, config: ConfigFile = None, settings: Settings = None) -> None:
+    """Print a link that signs a user in once."""
+    with _opened(config, settings) as context:
+        _show_link(context, name)
+
+
+@user.command()
+def disable(name: Name, config: ConfigFile = None, settings: Settings = None) -> None:
+    """End a user's access. Their name stays on their verdicts."""
+    from orderwatch.monitor.accounts import disable_user
+
+    with _opened(config, settings) as context:
+        disable_user(context, name)
+    show(f"Disabled {name}.")
+
+
+@user.command("list")
+def list_all(config: ConfigFile = None, settings: Settings = None) -> None:
+    """List the users."""
+    from orderwatch.monitor.accounts import list_users
+
+    with _opened(config, settings) as context:
+        for each in list_users(context):
+            show(
+                each.name
+                + (" (disabled)" if each.disabled else "" if each.password_hash else " (no password)")
+            )
+
+
+def _opened(
+    config: Path | None, settings: list[str] | None, create: bool = False
+) -> AbstractContextManager["Context"]:
+    from orderwatch.monitor.context import open_context
+
+    return open_context(configured(config, settings), create=create)
+
+
+def _ask(question: str, default: str, secret: bool = False) -> str:
+    """Ask at a terminal. Elsewhere, take a line of standard input."""
+    if not sys.stdin.isatty():
+        return sys.stdin.readline().rstrip("\r\n") or default
+    return typer.prompt(
+        question, default, hide_input=secret, confirmation_prompt=secret, show_default=not secret, err=True
+    )
+
+
+def _show_link(context: "Context", name: str) -> None:
+    from orderwatch.monitor.accounts import issue_link
+
+    show(
+        f"This link signs {name} in once, within a day: {context.config.web.url()}{issue_link(context, name)}"
+    )
+
+
+def _show_status(found: dict[str, Any]) -> None:
+    for name in ("orders", "scored", "rejected", "open_flags"):
+        show(f"{name.replace('_', ' ').capitalize():<12}{found[name]:>10,}")
+    model, assumed = found["model"], found["assumed"]
+    sources = [
+        line
+        for source in found["sources"][:_SOURCES_LISTED]
+        for line in (
+            f"{source['path']}, read {source['last_read_at']}, {counted(source['rejected'], 'row')} rejected",
+            f"  {describe_layout(source['mapping'], source['formats'])}",
+        )
+    ]
+    unlisted = len(found["sources"]) - _SOURCES_LISTED
+    sections = {
+        "Problems": found["problems"],
+        "Model": model
+        and [
+            f"Version {model['version']}, fitted {spoken_duration(model['age_seconds'] * SECOND)} ago on {counted(model['orders'], 'order')}",
+            f"Detectors: {', '.join(model['detectors'])}. A score of {model['flag_line']:.1f} or more is a flag.",
+        ],
+        "Sources": sources + [f"and {unlisted:,} read earlier"] * (unlisted > 0),
+        "Latest rejected rows": [
+            f"{r['path']}, row {r['row']}: {r['reason']}" for r in found["rejected_rows"]
+        ],
+        "Assumed": [
+            f"Times with no offset are in {assumed['timezone']}.",
+            *([f"Amounts with no currency are in {assumed['currency']}."] if assumed["currency"] else []),
+            *(f"Column {name}: {role}" for name, role in assumed["roles"].items()),
+        ],
+        "Not active": found["inactive"],
+    }
+    for title, lines in sections.items():
+        if lines:
+            show()
+            show(title, bold=True)
+            for line in lines:
+                show(f"  {line}")

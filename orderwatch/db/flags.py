@@ -1,0 +1,131 @@
+"""Flags, the incidents they belong to, and the queue they make."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import Connection, delete, exists, func, select, tuple_, update
+
+from orderwatch.db import tables
+from orderwatch.db.dialect import among, insert_new, reserve_keys
+from orderwatch.db.tables import AnyRow
+
+_FLAGS, _CAUSES, _ORDERS = tables.flags.c, tables.flag_causes.c, tables.orders.c
+_STANDING = _FLAGS.withdrawn_at.is_(None)
+_RANK = (_FLAGS.recent.desc(), _FLAGS.priority.desc(), _FLAGS.id.desc())
+
+
+def raise_flags(connection: Connection, flags: Sequence[Mapping[str, Any]]) -> list[int]:
+    """Store flags, each with its `causes` as mappings, and return their ids."""
+    ids = list(reserve_keys(connection, _FLAGS.id, len(flags)))
+    if flags:
+        rows = [
+            {**{k: v for k, v in flag.items() if k != "causes"}, "id": i}
+            for i, flag in zip(ids, flags, strict=True)
+        ]
+        connection.execute(tables.flags.insert(), rows)
+    causes = [
+        {**cause, "flag_id": flag_id, "placed_at": flag["placed_at"]}
+        for flag_id, flag in zip(ids, flags, strict=True)
+        for cause in flag["causes"]
+    ]
+    if causes:
+        connection.execute(insert_new(tables.flag_causes), causes)
+    return ids
+
+
+def withdraw_flags(connection: Connection, pks: Iterable[int], now: int) -> None:
+    """Withdraw the standing flags of some orders. They keep their score and reasons."""
+    chosen = update(tables.flags).where(among(_FLAGS.order_pk, pks), _STANDING)
+    connection.execute(chosen.values(withdrawn_at=now, open=False))
+
+
+def set_open(connection: Connection, pks: Iterable[int], is_open: bool) -> None:
+    """Open or close the standing flags of some orders."""
+    connection.execute(
+        update(tables.flags).where(among(_FLAGS.order_pk, pks), _STANDING).values(open=is_open)
+    )
+
+
+def latest_flags(connection: Connection, pks: Iterable[int]) -> dict[int, AnyRow]:
+    """Return the latest flag, standing or withdrawn, of each of some orders that has one."""
+    query = select(tables.flags).where(among(_FLAGS.order_pk, pks)).order_by(_FLAGS.id)
+    return {flag.order_pk: flag for flag in connection.execute(query)}
+
+
+def flagged_keys(connection: Connection, only_open: bool, first: int, last: int) -> list[int]:
+    """Return the keys of the flagged orders placed in a span of time, in the queue's order."""
+    query = select(_FLAGS.order_pk).where(
+        _FLAGS.open if only_open else _STANDING, _FLAGS.placed_at.between(first, last)
+    )
+    return list(connection.scalars(query.order_by(*_RANK)))
+
+
+def causes_near(connection: Connection, keys: Iterable[int], first: int, last: int) -> Sequence[AnyRow]:
+    """Return every cause of each standing flag that has one of the keys in a span of time."""
+    near = select(_CAUSES.flag_id).where(among(_CAUSES.key, keys), _CAUSES.placed_at.between(first, last))
+    query = select(tables.flag_causes, _FLAGS.incident_id).join(tables.flags)
+    return connection.execute(query.where(_CAUSES.flag_id.in_(near), _STANDING)).all()
+
+
+def save_incident(
+    connection: Connection, flag_ids: Sequence[int], known: Sequence[int], field: str, example: int, now: int
+) -> None:
+    """Put flags in one incident. If they were in several, the oldest takes over the others."""
+    described = {"field": field, "example_flag_id": example}
+    if known:
+        kept, *merged = sorted(known)
+        connection.execute(update(tables.incidents).where(tables.incidents.c.id == kept).values(described))
+        connection.execute(
+            update(tables.flags).where(_FLAGS.incident_id.in_(merged)).values(incident_id=kept)
+        )
+        connection.execute(delete(tables.incidents).where(tables.incidents.c.id.in_(merged)))
+    else:
+        created = (
+            tables.incidents.insert().values(opened_at=now, **described).returning(tables.incidents.c.id)
+        )
+        kept = connection.execute(created).scalar_one()
+    joining = update(tables.flags).where(among(_FLAGS.id, flag_ids), _FLAGS.incident_id.is_(None))
+    connection.execute(joining.values(incident_id=kept))
+
+
+def queue_items(connection: Connection, offset: int, limit: int) -> Sequence[AnyRow]:
+    """Return open flags in rank order, with each incident standing as its highest."""
+    other = tables.flags.alias("other").c
+    outranked = exists().where(
+        other.incident_id == _FLAGS.incident_id,
+        other.open,
+        tuple_(other.recent, other.priority, other.id) > tuple_(_FLAGS.recent, _FLAGS.priority, _FLAGS.id),
+    )
+    query = select(tables.flags).where(_FLAGS.open, _FLAGS.incident_id.is_(None) | ~outranked)
+    return connection.execute(query.order_by(*_RANK).offset(offset).limit(limit)).all()
+
+
+def count_open(connection: Connection) -> dict[bool, int]:
+    """Count the open flags, on recent orders (True) and on history (False)."""
+    query = select(_FLAGS.recent, func.count()).where(_FLAGS.open).group_by(_FLAGS.recent)
+    return {True: 0, False: 0} | dict(connection.execute(query).all())
+
+
+def incident_examples(connection: Connection, ids: Iterable[int]) -> Sequence[AnyRow]:
+    """Return each incident's id and field, with its example flag's order and reasons."""
+    incidents = tables.incidents.c
+    query = select(incidents.id, incidents.field, _FLAGS.order_pk, _FLAGS.reasons).select_from(
+        tables.incidents
+    )
+    query = query.join(tables.flags, _FLAGS.id == incidents.example_flag_id)
+    return connection.execute(query.where(among(incidents.id, ids))).all()
+
+
+def incident_sums(connection: Connection, ids: Iterable[int]) -> Sequence[AnyRow]:
+    """Return the number and sum of the open orders in some incidents, for each currency."""
+    sums = (func.count().label("orders"), func.sum(_ORDERS.total).label("total"))
+    query = select(_FLAGS.incident_id, _ORDERS.currency, *sums).join_from(tables.flags, tables.orders)
+    query = query.where(among(_FLAGS.incident_id, ids), _FLAGS.open)
+    return connection.execute(query.group_by(_FLAGS.incident_id, _ORDERS.currency)).all()
+
+
+def incident_flags(connection: Connection, incident_id: int) -> Sequence[AnyRow]:
+    """Return an incident's standing flags, in time order."""
+    query = select(_FLAGS.id, _FLAGS.order_pk, _FLAGS.placed_at, _FLAGS.priority, _FLAGS.open)
+    query = query.where(_FLAGS.incident_id == incident_id, _STANDING)
+    return connection.execute(query.order_by(_FLAGS.placed_at, _FLAGS.id)).all()

@@ -1,0 +1,104 @@
+"""What is known about each file read: its position, its rejected rows and its extra columns."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import Connection, delete, func, select, update
+
+from orderwatch.db import tables
+from orderwatch.db.dialect import among, insert_new
+from orderwatch.db.tables import AnyRow
+from orderwatch.fields import Role
+
+_SOURCES, _REJECTED, _COLUMNS = tables.sources.c, tables.rejected.c, tables.extra_columns.c
+
+
+def all_sources(connection: Connection) -> Sequence[AnyRow]:
+    """Return every file ever read, the latest first, each with its count of `rejected` rows."""
+    rejected = select(func.count()).where(_REJECTED.source_id == _SOURCES.id).scalar_subquery()
+    query = select(tables.sources, rejected.label("rejected")).where(_SOURCES.last_read_at.is_not(None))
+    return connection.execute(query.order_by(_SOURCES.last_read_at.desc(), _SOURCES.id.desc())).all()
+
+
+def stamps(connection: Connection) -> dict[str, str | None]:
+    """Return each file's size and time as they were when it was last read to its end."""
+    return dict(connection.execute(select(_SOURCES.path, _SOURCES.stamp)).all())
+
+
+def hold_sources(connection: Connection, paths: Sequence[str], until: int | None) -> None:
+    """Keep the files' orders from being scored until a moment, or release them with None."""
+    connection.execute(insert_new(tables.sources), [{"path": path} for path in paths])
+    connection.execute(update(tables.sources).where(among(_SOURCES.path, paths)).values(held_until=until))
+
+
+def held_sources(connection: Connection, now: int) -> list[int]:
+    """Return the ids of the files that are on their way in."""
+    return list(connection.scalars(select(_SOURCES.id).where(_SOURCES.held_until > now)))
+
+
+def abandoned_paths(connection: Connection, since: int) -> list[str]:
+    """Return the files that were left partly stored before a moment."""
+    return list(
+        connection.scalars(select(_SOURCES.path).where(_SOURCES.partly_stored, _SOURCES.last_read_at < since))
+    )
+
+
+def source_at(connection: Connection, path: str) -> AnyRow:
+    """Return the record of a file that has been held."""
+    return connection.execute(select(tables.sources).where(_SOURCES.path == path)).one()
+
+
+def update_source(connection: Connection, source_id: int, **values: Any) -> None:
+    """Change a file's record."""
+    connection.execute(update(tables.sources).where(_SOURCES.id == source_id).values(values))
+
+
+def add_rejected(connection: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Keep rejected rows, but for those that are kept already."""
+    if rows:
+        connection.execute(insert_new(tables.rejected), rows)
+
+
+def reopen_rejected(connection: Connection, source_id: int, file_digest: str, first_row: int) -> None:
+    """Forget the rejections at the end of a file that has since grown, as those rows have been read again."""
+    same_reading = (_REJECTED.source_id == source_id, _REJECTED.file_digest == file_digest)
+    connection.execute(delete(tables.rejected).where(*same_reading, _REJECTED.row >= first_row))
+
+
+def latest_rejected(connection: Connection, limit: int | None) -> Sequence[AnyRow]:
+    """Return rejected rows with their file's `path`, from the latest reading back."""
+    query = select(tables.rejected, _SOURCES.path).join(tables.sources)
+    return connection.execute(query.order_by(_REJECTED.rejected_at.desc(), _REJECTED.id).limit(limit)).all()
+
+
+def column_roles(connection: Connection) -> dict[str, Role | None]:
+    """Return every extra column seen, with the role decided for it, if one is."""
+    return dict(connection.execute(select(_COLUMNS.name, _COLUMNS.role).order_by(_COLUMNS.name)).all())
+
+
+def note_columns(connection: Connection, indexed: Mapping[str, bool]) -> None:
+    """Record extra columns, and whether the orders being stored are indexed by each."""
+    if indexed:
+        connection.execute(
+            insert_new(tables.extra_columns), [{"name": n, "indexed": i} for n, i in indexed.items()]
+        )
+        mark_indexed(connection, [name for name, is_indexed in indexed.items() if not is_indexed], False)
+
+
+def decide_columns(connection: Connection, roles: Mapping[str, Role]) -> None:
+    """Give roles to the columns that have none yet."""
+    for name, role in roles.items():
+        undecided = update(tables.extra_columns).where(_COLUMNS.name == name, _COLUMNS.role.is_(None))
+        connection.execute(undecided.values(role=role))
+
+
+def unindexed_columns(connection: Connection) -> set[str]:
+    """Return the extra columns whose values are not all in the identity index."""
+    return set(connection.scalars(select(_COLUMNS.name).where(~_COLUMNS.indexed)))
+
+
+def mark_indexed(connection: Connection, names: Iterable[str], indexed: bool) -> None:
+    """Record whether all of some columns' values are in the identity index."""
+    connection.execute(
+        update(tables.extra_columns).where(among(_COLUMNS.name, names)).values(indexed=indexed)
+    )

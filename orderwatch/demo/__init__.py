@@ -1,0 +1,1 @@
+"""A simulated shop, with fraud and faults to find."""

@@ -1,0 +1,54 @@
+"""Read a file of known outcomes: an order, a verdict, and perhaps a kind and a note."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from orderwatch.errors import InputError
+from orderwatch.orders import Rejected, python_values, text_column
+from orderwatch.sources.columns import cleaned_text
+from orderwatch.sources.mapping import guess_mapping, words_of
+from orderwatch.sources.options import ReadOptions
+from orderwatch.sources.reader import naming
+from orderwatch.sources.table import decode_lines, parse_table, read_bytes
+
+_REFERENCES = ("order_id", "order_name", "payment_reference")
+_OWN_COLUMNS = {"verdict": "verdict", "kind": "kind"}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One row. `reference` is an order's id, name or payment reference."""
+
+    row: int
+    reference: str
+    store: str | None
+    verdict: str
+    kind: str | None
+    note: str | None
+
+
+def read_outcomes(path: Path, encoding: str | None) -> tuple[list[Outcome], list[Rejected]]:
+    """Return a file's outcomes, and the rows that do not fit its header."""
+    with naming(path):
+        table = parse_table(decode_lines(read_bytes(path), encoding), ReadOptions(columns=_OWN_COLUMNS))
+        mapping = guess_mapping(list(table.cells), _OWN_COLUMNS)
+        if "verdict" not in mapping or not mapping.keys() & set(_REFERENCES):
+            raise InputError(
+                f"needs the columns order_id and verdict. Its columns are: {', '.join(table.cells)}"
+            )
+    cells = table.cells[list(mapping.values())].set_axis(list(mapping), axis=1)
+    reference = text_column(cells, "")
+    for name in _REFERENCES:
+        reference = reference.fillna(cleaned_text(text_column(cells, name), name))
+    columns = (python_values(text_column(cells, name)) for name in ("store", "verdict", "kind", "note"))
+    outcomes = [
+        Outcome(row, text or "", store, _plain(verdict), _plain(kind) or None, note)
+        for row, text, store, verdict, kind, note in zip(
+            cells.index, python_values(reference), *columns, strict=True
+        )
+    ]
+    return outcomes, table.rejected
+
+
+def _plain(cell: str | None) -> str:
+    return " ".join(words_of((cell or "").lower()))

@@ -1,0 +1,57 @@
+"""The lists: what is open, what was decided, and the download."""
+
+from flask import Blueprint, Response, render_template
+
+from orderwatch.db import flags, models, upkeep, verdicts
+from orderwatch.monitor.export import Selection, Status, export_orders
+from orderwatch.monitor.results import Format
+from orderwatch.monitor.status import warming_up
+from orderwatch.web.rows import incident_rows, order_rows
+from orderwatch.web.state import PAGE_SIZE, page_number, shop
+
+pages = Blueprint("queue", __name__)
+
+_TYPES = {"csv": "text/csv", "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"}
+
+
+@pages.get("/")
+def open_flags() -> str:
+    """Show the open flags and incidents, strangest first, with history below recent orders."""
+    page = page_number()
+    with shop().database.read() as connection:
+        items = flags.queue_items(connection, (page - 1) * PAGE_SIZE, PAGE_SIZE + 1)
+        stored = upkeep.count_orders(connection)
+        return render_template(
+            "queue.html",
+            rows=order_rows(connection, [item.order_pk for item in items[:PAGE_SIZE]]),
+            incidents=incident_rows(connection, (item.incident_id for item in items)),
+            open=flags.count_open(connection),
+            stored=stored,
+            pending=upkeep.count_pending(connection),
+            warming_up=None if models.latest_model(connection) else warming_up(stored),
+            page=page,
+            more=len(items) > PAGE_SIZE,
+        )
+
+
+@pages.get("/<any(confirmed, dismissed):verdict>")
+def decided(verdict: str) -> str:
+    """Show the orders with one verdict, the latest decided first."""
+    page = page_number()
+    with shop().database.read() as connection:
+        entries = verdicts.latest_standing(connection, verdict, (page - 1) * PAGE_SIZE, PAGE_SIZE + 1)
+        rows = order_rows(connection, [entry.pk for entry in entries[:PAGE_SIZE]])
+    return render_template(
+        "decided.html", verdict=verdict, rows=rows, page=page, more=len(entries) > PAGE_SIZE
+    )
+
+
+@pages.get("/export/<any(confirmed, dismissed, open):status>.<any(csv, xlsx):kind>")
+def download(status: Status, kind: Format) -> Response:
+    """Download what `orderwatch export` would write."""
+    pieces = export_orders(shop(), Selection(status), kind)
+    return Response(
+        pieces,
+        mimetype=_TYPES[kind],
+        headers={"Content-Disposition": f"attachment; filename={status}.{kind}"},
+    )

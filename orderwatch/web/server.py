@@ -1,0 +1,46 @@
+"""Serve the pages with waitress."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from waitress import create_server
+
+from orderwatch.errors import ConfigError
+from orderwatch.monitor.context import Context
+from orderwatch.web.app import MAX_BODY_BYTES, create_app
+
+
+@dataclass(frozen=True)
+class Server:
+    """A bound port. `serve` answers on it until the process is told to stop."""
+
+    url: str
+    serve: Callable[[], None]
+
+
+@contextmanager
+def listening(context: Context, port: int | None = None) -> Iterator[Server]:
+    """Bind the configured address. Port 0 takes any free one."""
+    web = context.config.web
+    port = web.port if port is None else port
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+    try:
+        server = create_server(
+            create_app(context),
+            host=web.host,
+            port=port,
+            threads=8,
+            max_request_body_size=MAX_BODY_BYTES,
+            ident="",
+        )
+    except (OSError, ValueError) as error:
+        why = getattr(error, "strerror", None) or error
+        raise ConfigError(
+            f"Cannot listen on {web.host}, port {port}: {why}. Try another with --port."
+        ) from error
+    try:
+        yield Server(web.url(int(getattr(server, "effective_port", port))), server.run)
+    finally:
+        server.close()

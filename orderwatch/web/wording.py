@@ -1,0 +1,52 @@
+"""How values are written on pages."""
+
+from datetime import datetime
+
+from flask import Flask
+
+from orderwatch import fields
+from orderwatch.money import spoken_money
+from orderwatch.monitor.accounts import MIN_PASSWORD_LENGTH
+from orderwatch.monitor.context import Context
+from orderwatch.monitor.review import MAX_NOTE_LENGTH
+from orderwatch.monitor.status import current_problems
+from orderwatch.orders import Record
+from orderwatch.times import MINUTE, from_datetime, spoken_duration, spoken_time
+
+# Scores from which an order is stranger than 1 in 10,000, and than 1 in 1,000, ordinary ones.
+_LEVELS = ((4.0, "high"), (3.0, "medium"))
+
+
+def add_filters(app: Flask, context: Context) -> None:
+    """Give the templates their filters and constants."""
+
+    def ago(moment: int) -> str:
+        age = context.clock() - moment
+        if abs(age) < MINUTE:
+            return "just now"
+        return f"{spoken_duration(age)} ago" if age > 0 else f"in {spoken_duration(-age)}"
+
+    app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
+    app.jinja_env.filters.update(
+        ago=ago,
+        when=lambda moment: spoken_time(moment, context.config.timezone),
+        money=lambda amount, currency: spoken_money(amount, currency or None),
+        count="{:,}".format,
+        quantity=lambda value: f"{value:,.4f}".rstrip("0").rstrip("."),
+        label=lambda field: (text := fields.label(field))[:1].upper() + text[1:],
+        level=lambda score: next((name for least, name in _LEVELS if score is None or score >= least), "low"),
+        name=order_name,
+        from_iso=lambda text: from_datetime(datetime.fromisoformat(text)),
+    )
+    app.jinja_env.globals.update(
+        kinds=fields.VERDICT_KINDS,
+        time_fields=fields.TIME_FIELDS,
+        max_note_length=MAX_NOTE_LENGTH,
+        min_password_length=MIN_PASSWORD_LENGTH,
+        problems=lambda: current_problems(context),
+    )
+
+
+def order_name(order: Record) -> str:
+    """Return the label that people know an order by."""
+    return order.get("order_name") or order["order_id"]
