@@ -132,7 +132,7 @@ def _table(
         batch,
         scores,
         np.array([flag is not None for flag in shown], bool),
-        [flag and flag.incident_id for flag in shown],
+        [flag.incident_id if flag else None for flag in shown],
         [flag and flag.reasons for flag in shown],
     )
     columns = dict(table.items())

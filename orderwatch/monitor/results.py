@@ -120,7 +120,7 @@ def _jsonl(tables: Iterator[pd.DataFrame]) -> Iterator[bytes]:
         lines = []
         for row in _rows(table):
             record = dict(zip(table.columns, row, strict=True))
-            typed = {name: kind(record[name]) for name, kind in convert.items() if record.get(name)}
+            typed = {name: kind(str(record[name])) for name, kind in convert.items() if record.get(name)}
             lines.append(json.dumps(record | typed, ensure_ascii=False) + "\n")
         yield "".join(lines).encode()
 

@@ -18,6 +18,8 @@ _CHANNEL_ORDERS = 12
 # Weighted surprises are divided by this, so that columns spread by about 1 at most. The detectors are
 # given that as their least spread, or else standardising would undo the weights.
 SCALE = 2.5
+# A weight counts for this much of a surprise, and no more, so that it cannot crowd out a gross fault.
+_WEIGHED_UP_TO = 4.0
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,8 @@ class Feature:
         raised = np.flatnonzero(values > 0)
         surprise = np.minimum(self.tail.surprise(values[raised]), values[raised] / signal.unit)
         strength = np.zeros(len(values))
-        strength[raised] = np.minimum(surprise, signal.most) * (signal.weight / SCALE)
+        surprise = np.minimum(surprise, signal.most)
+        strength[raised] = (surprise + (signal.weight - 1) * np.minimum(surprise, _WEIGHED_UP_TO)) / SCALE
         return strength
 
 

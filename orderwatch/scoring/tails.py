@@ -16,7 +16,7 @@ _BURST_FACTOR = 3.0
 _PERIODS_AT_LEAST = 20
 # More than this share of far-out values is part of the business, not trouble.
 _MOST_GROSS = 0.02
-_GROSS_MARGIN = 2.0
+_GROSS_MARGIN = 3.0
 _BEND = 12.0
 
 

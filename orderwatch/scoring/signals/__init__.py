@@ -1,6 +1,6 @@
 """Every signal, by its code. Each is one-sided and has a plain meaning, which is also its reason."""
 
-from orderwatch.scoring.signals import customers, products, rarities, rings, totals
+from orderwatch.scoring.signals import customers, products, rarities, rings, sums, totals
 from orderwatch.scoring.signals.base import Signal
 
 SIGNALS: dict[str, Signal] = {
@@ -11,8 +11,9 @@ SIGNALS: dict[str, Signal] = {
         totals.LowTotal(),
         totals.AboveOwnSpend(),
         totals.LargeCredit(),
-        totals.TotalMismatch(),
-        totals.DeepDiscount(),
+        sums.TotalMismatch(),
+        sums.DeepDiscount(),
+        sums.HighCharge(),
         products.HighQuantity(),
         products.LowPrice(),
         products.HighPrice(),

@@ -16,6 +16,7 @@ from orderwatch.scoring.windows import Windows
 
 Norms = dict[str, Lookup]
 Facts = Mapping[str, Any]
+_SOFT_FROM = 3.0
 _Shared = TypeVar("_Shared")
 
 
@@ -118,6 +119,11 @@ def logged(values: Floats) -> Floats:
 def shrunk(own: Floats, count: Floats | Ints, prior: Floats | float, strength: float) -> Floats:
     """Blend an estimate from `count` orders with a prior that is worth `strength` orders."""
     return (np.nan_to_num(own) * count + prior * strength) / (count + strength)
+
+
+def softened(spreads: Floats) -> Floats:
+    """Leave a few spreads as they are and take the logarithm of many, since real values have long tails."""
+    return _SOFT_FROM * np.arcsinh(spreads / _SOFT_FROM)
 
 
 def excess_surprise(count: Floats | Ints, expected: Floats) -> Floats:

@@ -44,7 +44,7 @@ class Duplicate(Signal):
 
 def find_duplicates(timeline: Timeline, rows: Ints) -> Measure:
     """Measure how closely each row repeats an earlier order. This needs no model."""
-    baskets = np.where((timeline.total > 0) & ~timeline.failed & timeline.timed, timeline.basket, 0)
+    baskets = np.where((timeline.total > 0) & ~timeline.failed, timeline.basket, 0)
     windows = [
         timeline.sharing(name, rows)
         for name in ("card_id", "phone", "shipping_address")
@@ -55,9 +55,11 @@ def find_duplicates(timeline: Timeline, rows: Ints) -> Measure:
     )
     other = np.max([each.last_with(baskets) for each in recent], axis=0)
     gap = timeline.times[rows] - timeline.times[other]
+    # With dates alone, two orders on one day may have been hours apart.
+    repeated = (other >= 0) & (timeline.timed[rows] | (gap > 0))
     # Equal totals alone are weaker evidence than equal lines.
     certainty = np.where(np.diff(timeline.batch.line_bounds)[rows] > 0, 1.0, 0.7)
-    values = np.where(other >= 0, certainty * (2 - gap / Duplicate._WITHIN), 0.0)
+    values = np.where(repeated, certainty * (2 - gap / Duplicate._WITHIN), 0.0)
     return Measure(values, {"other": other, "gap": gap})
 
 

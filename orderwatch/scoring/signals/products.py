@@ -18,6 +18,7 @@ from orderwatch.scoring.signals.base import (
     number,
     share,
     shrunk,
+    softened,
 )
 from orderwatch.scoring.tails import periods_of
 from orderwatch.scoring.timeline import Timeline
@@ -26,6 +27,7 @@ from orderwatch.times import DAY
 # So that one day's glitch or sale cannot become a product's norm.
 _LINES_A_DAY = 3
 _MATERIAL_SHARE = 0.3
+_WORTH_BONUS = 0.15
 _QUARTILE_TO_SIGMA = 1 / 0.6745
 
 
@@ -90,9 +92,13 @@ class HighQuantity(_LineSignal):
             scene.norms["quantities"].get(mix(timeline.product, channel)),
             scene.norms["any quantity"].get(channel),
         )
-        count = np.nan_to_num(own[0])
+        # One line is taken off, since it may be the very line that is being judged.
+        count = np.nan_to_num(own[0] - 1)
         spread = np.maximum(shrunk(own[3] - own[2], count, shop[3] - shop[2], 10) / 0.84, self._LEAST_SPREAD)
         above = (logged(timeline.quantity) - shrunk(own[2], count, shop[2], 2)) / spread
+        # Between two odd quantities, the one that is worth more matters more.
+        worth = logged(timeline.quantity * np.fmax(scene.shared(_usual_prices), 0)) - _usual_totals(scene)
+        above *= 1 + _WORTH_BONUS * np.fmax(worth, 0)
         highest, lines = _worst_lines(scene, above)
 
         settled = scene.history.older_than(timeline.times, DAY)
@@ -110,6 +116,17 @@ class HighQuantity(_LineSignal):
         return f"Quantity {number(facts['actual'])} of {facts['product']}; usually {usual}"
 
 
+def _usual_totals(scene: Scene) -> Floats:
+    """Return, for each line, the logged median total in its order's market."""
+    return scene.norms["totals"].get(scene.market)[0][scene.timeline.owners]
+
+
+def _usual_prices(scene: Scene) -> Floats:
+    """Return each line's usual price, or its own where the product has none."""
+    usual = np.exp(scene.norms["prices"].get(scene.shared(_priced_as))[0])
+    return np.where(np.isnan(usual), scene.timeline.price, usual)
+
+
 def _price_gaps(scene: Scene) -> tuple[Floats, Floats]:
     """Return how many spreads each line's price lies from its product's usual one, and that price.
 
@@ -118,13 +135,13 @@ def _price_gaps(scene: Scene) -> tuple[Floats, Floats]:
     timeline, keys = scene.timeline, scene.shared(_priced_as)
     median, down, up = scene.norms["prices"].get(keys)
     usual = np.exp(median)
-    gap = np.log(np.where(timeline.price > 0, timeline.price, usual / 10)) - median
+    gap = np.log(np.where(timeline.price <= 0, usual / 10, timeline.price)) - median
     at_stake = np.abs((timeline.price - usual) * np.nan_to_num(timeline.quantity, nan=1))
-    usual_total = np.exp(scene.norms["totals"].get(scene.market)[0])[timeline.owners]
-    gap *= np.sqrt(np.fmin(at_stake / (_MATERIAL_SHARE * usual_total), 1))
+    gap *= np.sqrt(np.fmin(at_stake / (_MATERIAL_SHARE * np.exp(_usual_totals(scene))), 1))
     established = np.isfinite(scene.norms["established prices"].get(_price_points(keys, timeline.price))[0])
+    gap = softened(gap / np.where(gap < 0, down, up))
     # A negative price is a discount written as a line.
-    return np.where(established | (timeline.price < 0), 0.0, gap / np.where(gap < 0, down, up)), usual
+    return np.where(established | (timeline.price < 0), 0.0, gap), usual
 
 
 def _price_points(keys: Ints, prices: Floats) -> Ints:
@@ -134,7 +151,7 @@ def _price_points(keys: Ints, prices: Floats) -> Ints:
 class LowPrice(_LineSignal):
     """A product sold far under its usual price."""
 
-    code, family, unit, weight = "price_low", "price", 0.5, 2.0
+    code, family, unit, weight = "price_low", "price", 0.4, 2.0
     explains = ("small total",)
     _SIGN = -1
     _LEAST_SPREAD = 0.12
@@ -155,23 +172,31 @@ class LowPrice(_LineSignal):
         highest, lines = _worst_lines(scene, self._SIGN * gaps)
         facts = {
             "line": lines,
+            "quantity": _of_lines(scene.timeline.quantity, lines),
             "actual": _of_lines(scene.timeline.price, lines),
             "usual": _of_lines(usual, lines),
         }
         return Measure(highest[scene.rows], facts)
 
     def word(self, facts: Facts, order: Record) -> str:
-        return f"Price {amount(facts['actual'], order)} for {facts['product']}; usually {amount(facts['usual'], order)}"
+        actual, usual = amount(facts["actual"], order), amount(facts["usual"], order)
+        each = f" each for {number(facts['quantity'])} of" if facts["quantity"] > 1 else " for"
+        return f"Price {actual}{each} {facts['product']}; usually {usual}"
 
     def _spreads(self, keys: Ints, prices: Floats) -> Lookup:
         groups = Groups(keys[prices > 0])
-        low, median, high = groups.quantiles(np.log(prices[prices > 0]), 0.25, 0.5, 0.75)
+        logs = np.log(prices[prices > 0])
+        lowest, low, median, high, highest = groups.quantiles(logs, 0.05, 0.25, 0.5, 0.75, 0.95)
+        # Postage and the like mostly have one price, and yet often another.
+        varied = np.where(groups.counts >= 80, (highest - lowest) / 3.3, 0)
         keep = groups.counts >= 3
         spreads = []
         for side in (median - low, high - median):
             pooled = np.median(side[keep]) if keep.any() else 0.0
             spread = shrunk((side + (high - low) / 2) / 2, groups.counts, pooled, 60) * _QUARTILE_TO_SIGMA
-            spreads.append(np.maximum(spread, self._LEAST_SPREAD) * np.sqrt(1 + 3 / groups.counts))
+            spreads.append(
+                np.maximum(np.maximum(spread, varied), self._LEAST_SPREAD) * np.sqrt(1 + 3 / groups.counts)
+            )
         return Lookup.of(groups.keys, median, *spreads, keep=keep)
 
     def _established(self, keys: Ints, prices: Floats, days: Ints) -> Lookup:

@@ -6,7 +6,7 @@ from orderwatch import fields
 from orderwatch.arrays import Ints
 from orderwatch.orders import Record, mix
 from orderwatch.scoring.lookup import Groups, Lookup
-from orderwatch.scoring.signals.base import Facts, Measure, Norms, Scene, Signal, number, share
+from orderwatch.scoring.signals.base import Facts, Measure, Norms, Scene, Signal, number, share, softened
 from orderwatch.scoring.timeline import Timeline
 from orderwatch.times import DAY, HOUR
 
@@ -122,7 +122,7 @@ class HighNumber(Signal):
     def measure(self, scene: Scene, subject: str) -> Measure:
         values = np.where(scene.sale, scene.timeline.number(subject), np.nan)[scene.rows]
         low, median, high, spread = scene.norms[f"numbers in {subject}"].get(scene.market[scene.rows])
-        gaps = 3 * np.arcsinh(self._SIGN * (values - median) / spread / 3)
+        gaps = softened(self._SIGN * (values - median) / spread)
         return Measure(gaps, {"actual": values, "low": low, "usual": high})
 
     def word(self, facts: Facts, order: Record) -> str:

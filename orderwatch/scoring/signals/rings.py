@@ -125,14 +125,19 @@ class Sharing(Signal):
         recent = timeline.sharing(subject, scene.rows).within(
             timeline.times, (30 if subject in _PLACES else 365) * DAY
         )
-        accounts = timeline.codes("customer_id")
+        count, today = (
+            self._customers(scene, subject, each) for each in (recent, scene.shared(_today, subject))
+        )
+        # Customers who all turn up on one day are likelier to be one person.
+        values = np.log(np.maximum(count / (2 if subject in _PLACES else 1), 1) * np.sqrt(today))
+        return Measure(_judged(scene, subject, values), {"actual": count, "span": _span(scene, recent)})
+
+    def _customers(self, scene: Scene, subject: str, windows: Windows) -> Ints:
+        accounts = scene.timeline.codes("customer_id")
         if subject == "email":
             # A guest order and an account with one mailbox are one customer.
-            count = recent.others(accounts) + (accounts[scene.rows] != 0)
-        else:
-            count = recent.others(timeline.person, accounts) + 1
-        values = np.log(np.maximum(count / (2 if subject in _PLACES else 1), 1))
-        return Measure(_judged(scene, subject, values), {"actual": count, "span": _span(scene, recent)})
+            return np.maximum(windows.others(accounts) + (accounts[scene.rows] != 0), 1)
+        return windows.others(scene.timeline.person, accounts) + 1
 
     def word(self, facts: Facts, order: Record) -> str:
         who = "customer accounts" if facts["subject"] == "email" else "customers"

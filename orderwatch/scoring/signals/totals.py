@@ -1,4 +1,4 @@
-"""Signals about an order's total: against the shop, against its customer, and against its own lines."""
+"""Signals about an order's total, against the shop's and against its customer's own."""
 
 from typing import NamedTuple
 
@@ -16,11 +16,9 @@ from orderwatch.scoring.signals.base import (
     amount,
     counted,
     logged,
-    share,
     shrunk,
     times,
 )
-from orderwatch.scoring.timeline import Timeline
 from orderwatch.times import DAY
 
 _ENOUGH_ORDERS = 8
@@ -164,81 +162,3 @@ class LargeCredit(Signal):
 
     def word(self, facts: Facts, order: Record) -> str:
         return f"Credit of {_against_usual(facts, order)} total of a sale"
-
-
-class TotalMismatch(Signal):
-    """A total that no usual reading of the lines gives.
-
-    Shops differ in whether discount, shipping and tax are inside the lines, so any mix of them will do.
-    A total above the lines is given more room, for fees, tips and taxes that the source does not list.
-    """
-
-    code, family, unit, weight = "total_mismatch", "sums", 0.08, 2.0
-    explains = ("total", "small total")
-    _ROOM_BELOW, _ROOM_ABOVE = 0.03, 0.3
-
-    def subjects(self, timeline: Timeline) -> list[str]:
-        return [""] if "line_total" in timeline.batch.lines else []
-
-    def measure(self, scene: Scene, subject: str) -> Measure:
-        timeline, rows = scene.timeline, scene.rows
-        lines = np.bincount(timeline.owners, timeline.line_total, len(timeline))[rows]
-        discount, shipping, tax = (
-            np.nan_to_num(timeline.amount(name))[rows] for name in ("discount", "shipping_fee", "tax")
-        )
-        lowest, highest = lines - discount - tax, lines + shipping + tax
-        total = timeline.total[rows]
-        # A coupon of unknown size can explain a lower total.
-        hidden = (timeline.key("coupon") != 0)[rows] & np.isnan(timeline.amount("discount"))[rows]
-        below = (
-            logged(lowest) - logged(np.maximum(total, lowest / 20)) - self._ROOM_BELOW - np.log(2) * hidden
-        )
-        above = (
-            logged(total)
-            - logged(highest)
-            - self._ROOM_ABOVE * (1 + np.isnan(timeline.amount("shipping_fee"))[rows])
-        )
-        values = np.where((lines > 0) & scene.sale[rows], np.fmax(np.fmax(below, above), 0), np.nan)
-        return Measure(
-            values, {"actual": total, "usual": lines - discount + shipping + tax, "plain": lowest == highest}
-        )
-
-    def word(self, facts: Facts, order: Record) -> str:
-        how = "" if facts["plain"] and not order.get("discount") else " with discount, shipping and tax"
-        return f"Total is {amount(facts['actual'], order)}, but its lines add up to {amount(facts['usual'], order)}{how}"
-
-
-class DeepDiscount(Signal):
-    """A discount that takes off much of the order."""
-
-    code, family, unit = "discount_deep", "sums", 0.1
-    explains = ("small total",)
-
-    def subjects(self, timeline: Timeline) -> list[str]:
-        return [""] if "discount" in timeline.batch.orders else []
-
-    def learn(self, scene: Scene, subject: str) -> Norms:
-        depth = self._depth(scene)
-        return {
-            "discounts": Lookup.of(
-                np.zeros(1, np.int64), np.array([np.median(depth[depth > 0]) if (depth > 0).any() else 0])
-            )
-        }
-
-    def measure(self, scene: Scene, subject: str) -> Measure:
-        depth = self._depth(scene)[scene.rows]
-        facts = {"actual": depth, "usual": np.full(len(depth), scene.norms["discounts"].values[0, 0])}
-        return Measure(-np.log1p(-np.minimum(depth, 0.95)), facts)
-
-    def word(self, facts: Facts, order: Record) -> str:
-        usual = (
-            f"discounts are usually {share(facts['usual'])}"
-            if 0 < facts["usual"] < facts["actual"]
-            else "most orders have none"
-        )
-        return f"Discount of {share(facts['actual'])}; {usual}"
-
-    def _depth(self, scene: Scene) -> Floats:
-        discount = scene.timeline.amount("discount")
-        before = np.where(scene.sale, scene.timeline.total + discount, np.nan)
-        return discount / np.where(before > 0, before, np.nan)
