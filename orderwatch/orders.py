@@ -106,6 +106,11 @@ class Rejected:
     text: str
 
 
+def order_name(order: Record) -> str:
+    """Return the label that people know an order by."""
+    return order.get("order_name") or order["order_id"]
+
+
 def typed_column(name: str, values: Sequence[Any]) -> pd.Series:
     """Return plain values, with None for blanks, as the type that a batch holds that column in."""
     dtype = "str" if name.startswith(fields.EXTRA) else _DTYPES.get(name, "object")

@@ -61,15 +61,11 @@ def _share(text: str) -> float:
 
 def _show_flags(figures: dict[str, Any]) -> None:
     daily = figures["flags_per_day"]
-    show(
-        f"Replayed {counted(figures['orders'], 'order')} in {figures['rounds']} rounds, after a first fifth as history."
-    )
-    show(
-        f"These settings raise {counted(figures['flags'], 'flag')} ({figures['flag_share']:.2%} of orders): {daily['mean']:.1f} flags per day,"
-    )
-    show(
-        f"{daily['most']:,} on the worst day, and none on {daily['days_with_none']:,} of {counted(daily['days'], 'day')}."
-    )
+    orders, flags = counted(figures["orders"], "order"), counted(figures["flags"], "flag")
+    quiet = f"{daily['days_with_none']:,} of {counted(daily['days'], 'day')}"
+    show(f"Replayed {orders} in {figures['rounds']} rounds, after a first fifth as history.")
+    show(f"These settings raise {flags} ({figures['flag_share']:.2%} of orders).")
+    show(f"That is {daily['mean']:.1f} flags per day, {daily['most']:,} at most, and none on {quiet}.")
 
 
 def _show_found(figures: dict[str, Any]) -> None:
@@ -77,10 +73,8 @@ def _show_found(figures: dict[str, Any]) -> None:
     if figures["found"] is None:
         show("To see how many bad orders the reviews would find, name a column that marks them with --label.")
         return
-    show(
-        f"{counted(figures['reviews'], 'review')} find {figures['found']:,} of {counted(figures['bad'], 'bad order')}.",
-        bold=True,
-    )
+    reviews, bad = counted(figures["reviews"], "review"), counted(figures["bad"], "bad order")
+    show(f"{reviews} find {figures['found']:,} of {bad}.", bold=True)
     if not figures["reviews"]:
         show("The rounds are too small for this budget to allow one review. Raise --budget.")
         return

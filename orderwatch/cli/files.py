@@ -125,9 +125,8 @@ def verdicts(
 
     with open_context(configured(config, settings)) as context:
         result = import_outcomes(context, file)
-    show(
-        f"{counted(result.added, 'verdict')} added, {result.repeated:,} known already, {len(result.refused):,} refused."
-    )
+    added = counted(result.added, "verdict")
+    show(f"{added} added, {result.repeated:,} known already, {len(result.refused):,} refused.")
     if result.unmatched:
         show(f"{len(result.unmatched):,} match no order yet. Each applies if an order with that id arrives:")
         for outcome in result.unmatched:
@@ -147,9 +146,8 @@ def _tell_scan(result: "Scan", timezone: str) -> None:
     if result.roles:
         tell("Other columns: " + ", ".join(f"{name} ({role})" for name, role in result.roles.items()))
     if result.model is None:
-        tell(
-            f"Too little history to score: {len(result.orders)} of the {MIN_ORDERS} orders needed. Only double submits are flagged."
-        )
+        needed = f"{len(result.orders)} of the {MIN_ORDERS} orders needed"
+        tell(f"Too little history to score: {needed}. Only double submits are flagged.")
     else:
         for name, why in result.model.ensemble.broken.items():
             tell(f"The detector {name} is left out: {why}")
@@ -160,6 +158,7 @@ def _tell_scan(result: "Scan", timezone: str) -> None:
 def _show_flags(result: "Scan", timezone: str) -> None:
     """Print the top flags, with an incident as one item."""
     from orderwatch.money import spoken_money
+    from orderwatch.orders import order_name
     from orderwatch.scoring.reasons import word_reasons
     from orderwatch.times import spoken_time
 
@@ -167,12 +166,9 @@ def _show_flags(result: "Scan", timezone: str) -> None:
     for at, incident in items[:_ITEMS_PRINTED]:
         order, score = result.record(at), result.scores.score[at]
         total = spoken_money(order["total"], order.get("currency"))
+        heading = [order_name(order), spoken_time(order["placed_at"], timezone), total]
         show()
-        show(
-            f"{order.get('order_name', order['order_id'])}   {spoken_time(order['placed_at'], timezone)}   {total}"
-            + (f"   score {score:.1f}" if result.model else ""),
-            bold=True,
-        )
+        show("   ".join(heading + [f"score {score:.1f}"] * bool(result.model)), bold=True)
         for reason in word_reasons(result.scores.reasons[at], order):
             show(f"  - {reason}")
         if incident:

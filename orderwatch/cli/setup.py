@@ -33,9 +33,8 @@ def init(
     if timezone is None and not config.exists():
         timezone = _ask("The shop's time zone", default=get_localzone_name() or "UTC")
     write_config(config, timezone or "UTC")
-    show(
-        f"Wrote {config}, with the time zone {timezone}. Next: orderwatch import FILE, or orderwatch run FOLDER"
-    )
+    show(f"Wrote {config}, with the time zone {timezone}.")
+    show("Next: orderwatch import FILE, or orderwatch run FOLDER")
 
 
 def status(as_json: AsJson = False, config: ConfigFile = None, settings: Settings = None) -> None:
@@ -143,11 +142,7 @@ def _show_status(found: dict[str, Any]) -> None:
     unlisted = len(found["sources"]) - _SOURCES_LISTED
     sections = {
         "Problems": found["problems"],
-        "Model": model
-        and [
-            f"Version {model['version']}, fitted {spoken_duration(model['age_seconds'] * SECOND)} ago on {counted(model['orders'], 'order')}",
-            f"Detectors: {', '.join(model['detectors'])}. A score of {model['flag_line']:.1f} or more is a flag.",
-        ],
+        "Model": model and _model_lines(model),
         "Sources": sources + [f"and {unlisted:,} read earlier"] * (unlisted > 0),
         "Latest rejected rows": [
             f"{r['path']}, row {r['row']}: {r['reason']}" for r in found["rejected_rows"]
@@ -165,3 +160,12 @@ def _show_status(found: dict[str, Any]) -> None:
             show(title, bold=True)
             for line in lines:
                 show(f"  {line}")
+
+
+def _model_lines(model: dict[str, Any]) -> list[str]:
+    age = spoken_duration(model["age_seconds"] * SECOND)
+    return [
+        f"Version {model['version']}, fitted {age} ago on {counted(model['orders'], 'order')}",
+        f"Detectors: {', '.join(model['detectors'])}",
+        f"A score of {model['flag_line']:.1f} or more is a flag.",
+    ]

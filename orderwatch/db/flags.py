@@ -88,16 +88,23 @@ def save_incident(
     connection.execute(joining.values(incident_id=kept))
 
 
-def queue_items(connection: Connection, offset: int, limit: int) -> Sequence[AnyRow]:
+def queue_items(
+    connection: Connection, offset: int, limit: int, below: AnyRow | None = None
+) -> Sequence[AnyRow]:
     """Return open flags in rank order, with each incident standing as its highest."""
     other = tables.flags.alias("other").c
     outranked = exists().where(
         other.incident_id == _FLAGS.incident_id,
         other.open,
-        tuple_(other.recent, other.priority, other.id) > tuple_(_FLAGS.recent, _FLAGS.priority, _FLAGS.id),
+        _place(other) > _place(_FLAGS),
     )
     query = select(tables.flags).where(_FLAGS.open, _FLAGS.incident_id.is_(None) | ~outranked)
+    query = query.where(_place(_FLAGS) < _place(below)) if below else query
     return connection.execute(query.order_by(*_RANK).offset(offset).limit(limit)).all()
+
+
+def _place(flag: Any) -> Any:
+    return tuple_(flag.recent, flag.priority, flag.id)
 
 
 def count_open(connection: Connection) -> dict[bool, int]:

@@ -58,7 +58,7 @@ def start_of_latest(connection: Connection, count: int, where: ColumnElement[boo
 
 
 def sharing_before(keys: Iterable[int], before: int, depth: int) -> ColumnElement[bool]:
-    """Return the condition for the latest `depth` orders under each identity, and any placed at the same time."""
+    """Return the condition for the latest `depth` orders under each identity, with any that tie in time."""
     wanted, inner = listed(keys), tables.identities.alias("earlier")
     start = (
         select(inner.c.placed_at)

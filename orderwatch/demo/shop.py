@@ -45,26 +45,19 @@ class Customer:
 
 def _catalogue() -> list[Product]:
     origins = (
-        "House Blend",
-        "Espresso Blend",
-        "Colombia Huila",
-        "Ethiopia Guji",
-        "Brazil Cerrado",
-        "Kenya Nyeri",
-        "Guatemala Antigua",
-        "Decaf Peru",
-        "Rwanda Huye",
-        "Sumatra Gayo",
-    )
+        "House Blend", "Espresso Blend", "Colombia Huila", "Ethiopia Guji", "Brazil Cerrado", "Kenya Nyeri",
+        "Guatemala Antigua", "Decaf Peru", "Rwanda Huye", "Sumatra Gayo",
+    )  # fmt: skip
     goods = [
         (f"{origin} {size}", (8.5 + 0.5 * rank) * factor, popularity / (1 + rank / 2))
         for rank, origin in enumerate(origins)
         for size, factor, popularity in (("250 g", 1, 10), ("1 kg", 3, 3))
     ]
     goods += [
-        ("Paper filters, 100", 5.5, 6), ("Drinking chocolate", 7, 2), ("Stoneware mug", 14, 2), ("Descaler", 9, 1),
-        ("Pour-over dripper", 22, 1.5), ("French press", 32, 1), ("Tasting gift box", 36, 1.5), ("Scales", 45, 0.6),
-        ("Gooseneck kettle", 69, 0.6), ("Hand grinder", 89, 0.7), ("Electric grinder", 189, 0.4),
+        ("Paper filters, 100", 5.5, 6), ("Drinking chocolate", 7, 2), ("Stoneware mug", 14, 2),
+        ("Descaler", 9, 1), ("Pour-over dripper", 22, 1.5), ("French press", 32, 1),
+        ("Tasting gift box", 36, 1.5), ("Scales", 45, 0.6), ("Gooseneck kettle", 69, 0.6),
+        ("Hand grinder", 89, 0.7), ("Electric grinder", 189, 0.4),
     ]  # fmt: skip
     return [
         Product(f"RC-{101 + at}", name, round(price * SCALE), share)
@@ -77,36 +70,9 @@ COFFEES = CATALOGUE[:20]
 _POPULARITY = list(accumulate(product.popularity for product in CATALOGUE))
 _HOURS = (6, 3, 2, 1, 1, 3, 12, 35, 55, 62, 64, 66, 74, 70, 60, 56, 56, 60, 68, 80, 82, 66, 40, 16)
 _WEEKDAYS = (1.15, 1.05, 1.0, 1.0, 0.9, 0.8, 1.1)
-_STREETS = [
-    f"{name} {kind}"
-    for name in (
-        "Mill",
-        "Station",
-        "Orchard",
-        "Chapel",
-        "Quarry",
-        "Harbour",
-        "Meadow",
-        "Kiln",
-        "Beacon",
-        "Weaver",
-    )
-    for kind in ("Road", "Lane", "Street")
-]
-_WORDS = (
-    "amber",
-    "birch",
-    "cedar",
-    "dune",
-    "fern",
-    "heron",
-    "juniper",
-    "larch",
-    "maple",
-    "otter",
-    "pebble",
-    "wren",
-)
+_PLACES = ("Mill", "Station", "Orchard", "Chapel", "Quarry", "Harbour", "Meadow", "Kiln", "Beacon", "Weaver")
+_STREETS = [f"{name} {kind}" for name in _PLACES for kind in ("Road", "Lane", "Street")]
+_WORDS = ("amber", "birch", "cedar", "dune", "fern", "heron", "larch", "maple", "otter", "pebble", "wren")
 # Addresses are from the ranges kept for documentation.
 _CARRIER_IPS = [f"198.51.100.{number}" for number in (14, 77, 130, 201)]
 
@@ -161,14 +127,16 @@ class Shop:
         """Return someone who has never ordered."""
         random, number = self.random, next(self._customer_numbers)
         country = random.choices(("GB", "IE", "DE", "FR", "NL"), (90, 5, 2, 2, 1))[0]
+        mailbox = f"{random.choice(_WORDS)}.{random.choice(_WORDS)}{number}"
+        area = f"Z{random.choice('ABCDEFGH')}{random.randint(1, 99)}"
         return Customer(
             customer_id=f"C{number}",
-            email=f"{random.choice(_WORDS)}.{random.choice(_WORDS)}{number}@example.{random.choice(('com', 'org', 'net'))}",
+            email=f"{mailbox}@example.{random.choice(('com', 'org', 'net'))}",
             ip=f"2001:db8:{random.getrandbits(16):x}:{random.getrandbits(16):x}::1",
             device_id=f"{random.getrandbits(40):010x}",
             card_id=f"fp_{random.getrandbits(40):010x}",
             shipping_address=f"{random.randint(1, 240)} {random.choice(_STREETS)}",
-            postcode=f"Z{random.choice('ABCDEFGH')}{random.randint(1, 99)} {random.randint(1, 9)}{random.choice('JLNPQR')}X",
+            postcode=f"{area} {random.randint(1, 9)}{random.choice('JLNPQR')}X",
             shipping_country=country,
             billing_country=country if random.random() < 0.985 else "GB",
             account_created_at=moment

@@ -19,9 +19,10 @@ from orderwatch.times import DAY, HOUR, SECOND, to_datetime
 __all__ = ["TIMEZONE", "history_with_trouble", "streaming", "write_orders"]
 
 _COLUMNS = (
-    "order_id", "placed_at", "status", "channel", "customer_id", "email", "account_created_at", "ip", "device_id",
-    "card_id", "payment_method", "shipping_address", "postcode", "shipping_country", "billing_country", "currency",
-    "coupon", "discount", "shipping_fee", "total", "sku", "description", "quantity", "unit_price",
+    "order_id", "placed_at", "status", "channel", "customer_id", "email", "account_created_at", "ip",
+    "device_id", "card_id", "payment_method", "shipping_address", "postcode", "shipping_country",
+    "billing_country", "currency", "coupon", "discount", "shipping_fee", "total", "sku", "description",
+    "quantity", "unit_price",
 )  # fmt: skip
 _HISTORY_DAYS = 42
 # Quicker than the shop's real pace, so that there is something to watch.

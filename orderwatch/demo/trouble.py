@@ -105,7 +105,8 @@ def wrong_total(shop: Shop, moment: int) -> list[Record]:
 
 
 KINDS: tuple[Trouble, ...] = (
-    quantity_slip, price_slip, double_submit, card_testing, account_takeover, reshipper, coupon_farming, wrong_total,
+    quantity_slip, price_slip, double_submit, card_testing, account_takeover, reshipper, coupon_farming,
+    wrong_total,
 )  # fmt: skip
 
 

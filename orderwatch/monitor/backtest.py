@@ -29,7 +29,7 @@ HISTORY_SHARE = 5  # The first fifth.
 
 @dataclass(frozen=True)
 class Replay:
-    """What happened to each order after the history. `returning` is whether its customer had ordered before."""
+    """What happened to each order after the history. A `returning` customer had ordered before."""
 
     orders: Batch
     rounds: Ints

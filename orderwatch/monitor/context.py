@@ -49,7 +49,7 @@ class Context:
             return upkeep.secret(connection, name)
 
     def report(self, area: str, messages: Mapping[str, str]) -> None:
-        """Say what is wrong in one area now, for the pages, `status` and `/healthz`. No messages clears it."""
+        """Say what is wrong in one area now, for the pages, `status` and `/healthz`. Empty clears it."""
         with self.database.read() as connection:
             known = {
                 each.subject: each.message for each in upkeep.all_problems(connection) if each.area == area

@@ -67,7 +67,7 @@ def _yield(reviewed: Mask, bad: Mask, score: Floats) -> dict[str, Any]:
 
 
 def _rankers(replay: Replay, bad: Mask, budget: float) -> dict[str, dict[str, Any]]:
-    """Compare ways to rank. Whole rounds are resampled, the same for each, because trouble comes in bursts."""
+    """Compare ways to rank. Whole rounds are resampled, the same for each, as trouble comes in bursts."""
     ranks = pd.DataFrame(replay.detectors).groupby(replay.rounds).rank(pct=True).mean(axis=1).to_numpy()
     scores = {ENSEMBLE: replay.score, **replay.detectors, "average of ranks": ranks}
     draws = np.random.default_rng(0).integers(ROUNDS, size=(_RESAMPLES, ROUNDS))

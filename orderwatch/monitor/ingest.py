@@ -95,7 +95,7 @@ def holding(context: Context, paths: Sequence[Path]) -> Iterator[None]:
 def import_paths(
     context: Context, paths: Sequence[Path], announce: Callable[[Stored], None]
 ) -> list[InputError]:
-    """Store files from the top, and return why any could not be read. One in a source follows its settings."""
+    """Store files from the top, and return why any could not be read. A source's settings apply."""
     errors = []
     with holding(context, paths):
         for path in paths:

@@ -60,7 +60,8 @@ def _entry(outcome: Outcome, found: list[Any]) -> dict[str, Any]:
     check_verdict(outcome.verdict, outcome.kind, outcome.note)
     if len(found) > 1:
         raise InputError(
-            f"{outcome.reference} could be any of {len(found)} orders. Give the order's id, and its store in a column `store`."
+            f"{outcome.reference} could be any of {len(found)} orders. "
+            "Give the order's id, and its store in a column `store`."
         )
     store, order_id = (
         (found[0].store, found[0].order_id)

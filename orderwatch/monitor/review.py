@@ -35,9 +35,8 @@ def give_verdicts(
             raise InputError("There is no such order.")
         for pk, log in verdicts.logs_of(connection, seen).items():
             if (current := verdicts.standing(log)) and current.id != seen[pk]:
-                raise ConflictError(
-                    f"{current.reviewer} has already {current.verdict} order {current.order_id}. Nothing was changed."
-                )
+                decided = f"{current.reviewer} has already {current.verdict} order {current.order_id}"
+                raise ConflictError(f"{decided}. Nothing was changed.")
         common = {"verdict": verdict, "reviewer": reviewer, "given_at": context.clock(), "note": note or None}
         common["kind"] = kind if verdict == "confirmed" else None
         return record(

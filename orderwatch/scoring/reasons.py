@@ -96,4 +96,6 @@ def _chosen(leaders: list[Feature], strengths: Floats, effects: Floats) -> list[
     kept = ranked[:1] + strong
     # A quantity of 500 makes the total large too, but it is the quantity that someone should check.
     cause = next((c for c in strong if leaders[kept[0]].signal.family in leaders[c].signal.explains), None)
+    said = {code for column in kept for code in leaders[column].signal.includes}
+    kept = [column for column in kept if leaders[column].code not in said]
     return sorted(kept, key=lambda column: column != cause)[:_MOST_REASONS]

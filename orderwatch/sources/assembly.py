@@ -138,7 +138,7 @@ def _scope(good: pd.DataFrame, owners: Ints, name: str, layout: Layout) -> str |
 
 
 def _with_totals(batch: Batch, good: pd.DataFrame, owners: Ints, rows: Rows) -> Batch:
-    """Where the file gives no total, it is what the buyer paid: lines less discount, plus shipping and tax."""
+    """Where the file gives no total, the buyer paid the lines less discount, plus shipping and tax."""
     orders = batch.orders
     if "line_total" not in good or ("total" in orders and not orders["total"].hasnans):
         return batch

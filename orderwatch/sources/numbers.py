@@ -13,9 +13,10 @@ from orderwatch.sources.mapping import currencies
 from orderwatch.sources.options import DecimalMark
 
 _SIGNS = {
-    "€": "EUR", "£": "GBP", "₹": "INR", "₩": "KRW", "₺": "TRY", "₪": "ILS", "₫": "VND", "₱": "PHP", "₦": "NGN",
-    "₴": "UAH", "₽": "RUB", "฿": "THB", "US$": "USD", "A$": "AUD", "AU$": "AUD", "C$": "CAD", "CA$": "CAD",
-    "NZ$": "NZD", "HK$": "HKD", "S$": "SGD", "R$": "BRL", "MX$": "MXN", "ZŁ": "PLN", "KČ": "CZK", "FT": "HUF",
+    "€": "EUR", "£": "GBP", "₹": "INR", "₩": "KRW", "₺": "TRY", "₪": "ILS", "₫": "VND", "₱": "PHP",
+    "₦": "NGN", "₴": "UAH", "₽": "RUB", "฿": "THB", "US$": "USD", "A$": "AUD", "AU$": "AUD", "C$": "CAD",
+    "CA$": "CAD", "NZ$": "NZD", "HK$": "HKD", "S$": "SGD", "R$": "BRL", "MX$": "MXN", "ZŁ": "PLN",
+    "KČ": "CZK", "FT": "HUF",
     # Several currencies share each of these.
     "$": None, "¥": None, "￥": None, "KR": None, "RS": None, "FR": None, "R": None, "": None,
 }  # fmt: skip

@@ -18,7 +18,10 @@ from orderwatch.web.state import shop
 MAX_BODY_BYTES = 2**20
 
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; "
+        "frame-ancestors 'none'"
+    ),
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
 }
@@ -58,10 +61,7 @@ def _check_host() -> None:
         try:
             ip_address(name)
         except ValueError:
-            abort(
-                400,
-                "Orderwatch does not know itself by this name. Put the address in the setting web.public_url.",
-            )
+            abort(400, "Orderwatch is not known by this name. Put the address in the setting web.public_url.")
 
 
 def _with_headers(response: Response) -> Response:

@@ -1,5 +1,6 @@
 """One order or one incident, and the verdict on it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,10 @@ from orderwatch import fields
 from orderwatch.db import flags, history, models, orders
 from orderwatch.errors import ConflictError
 from orderwatch.monitor.review import give_verdicts, undo_verdicts
-from orderwatch.orders import Batch, Record
+from orderwatch.orders import Batch, Record, order_name
 from orderwatch.scoring.identities import identity_keys
 from orderwatch.web.rows import OrderRow, incident_rows, order_rows
 from orderwatch.web.state import PAGE_SIZE, page_number, shop
-from orderwatch.web.wording import order_name
 
 pages = Blueprint("review", __name__)
 
@@ -25,8 +25,8 @@ _KEY = f"int(max={_LARGEST_KEY})"
 _HISTORY_SHOWN = 10
 _DETAILS = (
     "customer_id", "email", "phone", "account_created_at", "shipping_address", "postcode", "shipping_country",
-    "billing_country", "payment_method", "payment_reference", "card_id", "ip", "device_id", "coupon", "channel",
-    "fulfilment", "updated_at", "note",
+    "billing_country", "payment_method", "payment_reference", "card_id", "ip", "device_id", "coupon",
+    "channel", "fulfilment", "updated_at", "note",
 )  # fmt: skip
 
 
@@ -117,14 +117,21 @@ def _decide(seen: dict[int, int | None], back: str) -> ResponseReturnValue:
         flash(str(error), "error")
         return redirect(back)
     with shop().database.read() as connection:
-        subject = (
-            f"{len(ids):,} orders"
-            if len(ids) > 1
-            else f"Order {order_name(orders.load_by_keys(connection, list(seen)).records()[0])[:80]}"
-        )
-        following = flags.queue_items(connection, 0, 1)
+        first = orders.load_by_keys(connection, list(seen)[:1]).records()[0]
+        following = _following(connection, list(seen))
+    subject = f"{len(ids):,} orders" if len(ids) > 1 else f"Order {order_name(first)[:80]}"
     flash(f"{subject} {form['verdict']}.", f"undo {ids[0]} {ids[-1]}")
     return redirect(_item_url(following[0]) if following else url_for("queue.open_flags"))
+
+
+def _following(connection: Connection, pks: list[int]) -> Sequence[Any]:
+    """Return the item below the one just decided, so that what a reviewer skipped does not come back."""
+    decided = max(
+        flags.latest_flags(connection, pks).values(),
+        key=lambda flag: (flag.recent, flag.priority),
+        default=None,
+    )
+    return flags.queue_items(connection, 0, 1, decided) or flags.queue_items(connection, 0, 1)
 
 
 def _item_url(flag: Any) -> str:

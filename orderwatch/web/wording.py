@@ -10,11 +10,18 @@ from orderwatch.monitor.accounts import MIN_PASSWORD_LENGTH
 from orderwatch.monitor.context import Context
 from orderwatch.monitor.review import MAX_NOTE_LENGTH
 from orderwatch.monitor.status import current_problems
-from orderwatch.orders import Record
+from orderwatch.orders import order_name
 from orderwatch.times import MINUTE, from_datetime, spoken_duration, spoken_time
 
 # Scores from which an order is stranger than 1 in 10,000, and than 1 in 1,000, ordinary ones.
 _LEVELS = ((4.0, "high"), (3.0, "medium"))
+_DETECTORS = {
+    "zscore": "z-score",
+    "mad": "Robust z-score",
+    "isolation_forest": "Isolation Forest",
+    "lof": "Local Outlier Factor",
+    "pca": "PCA error",
+}
 
 
 def add_filters(app: Flask, context: Context) -> None:
@@ -34,7 +41,8 @@ def add_filters(app: Flask, context: Context) -> None:
         count="{:,}".format,
         quantity=lambda value: f"{value:,.4f}".rstrip("0").rstrip("."),
         label=lambda field: (text := fields.label(field))[:1].upper() + text[1:],
-        level=lambda score: next((name for least, name in _LEVELS if score is None or score >= least), "low"),
+        level=_level,
+        detector=lambda name: _DETECTORS.get(name, name),
         name=order_name,
         from_iso=lambda text: from_datetime(datetime.fromisoformat(text)),
     )
@@ -47,6 +55,5 @@ def add_filters(app: Flask, context: Context) -> None:
     )
 
 
-def order_name(order: Record) -> str:
-    """Return the label that people know an order by."""
-    return order.get("order_name") or order["order_id"]
+def _level(score: float | None) -> str:
+    return next((name for least, name in _LEVELS if score is None or round(score, 1) >= least), "low")

@@ -85,6 +85,7 @@ class Signal:
     `weight`: how much more often this kind of surprise means trouble than other kinds do.
     `most`: a cap on surprise, for what supports a flag but should not raise one alone.
     `explains`: families that this one is the cause of when both rise, so that its reason goes first.
+    `includes`: signals whose reason this one's wording already gives.
     """
 
     code: str
@@ -93,6 +94,7 @@ class Signal:
     weight = 1.0
     most = np.inf
     explains: tuple[str, ...] = ()
+    includes: tuple[str, ...] = ()
 
     def subjects(self, timeline: Timeline) -> list[str]:
         """Return the fields to measure, each on its own. An empty name means the order as a whole."""

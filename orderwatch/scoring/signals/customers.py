@@ -39,7 +39,8 @@ class Duplicate(Signal):
 
     def word(self, facts: Facts, order: Record) -> str:
         what = "same basket" if order.get("lines") else "same total"
-        return f"Possible duplicate: same buyer and {what} as order {facts['other']}, {spoken_duration(facts['gap'])} earlier"
+        other = f"order {facts['other']}, {spoken_duration(facts['gap'])} earlier"
+        return f"Possible duplicate: same buyer and {what} as {other}"
 
 
 def find_duplicates(timeline: Timeline, rows: Ints) -> Measure:
@@ -79,7 +80,8 @@ class LongAbsence(Signal):
         return Measure(values, {"gap": gap, "usual": usual})
 
     def word(self, facts: Facts, order: Record) -> str:
-        return f"Customer's first order in {spoken_duration(facts['gap'])}; they used to order every {spoken_duration(facts['usual'])}"
+        gap, usual = spoken_duration(facts["gap"]), spoken_duration(facts["usual"])
+        return f"Customer's first order in {gap}; they used to order every {usual}"
 
 
 class YoungAccount(Signal):
@@ -101,7 +103,8 @@ class YoungAccount(Signal):
         return Measure(np.log((usual + HOUR) / (ages + MINUTE + HOUR / 6)), {"actual": ages, "usual": usual})
 
     def word(self, facts: Facts, order: Record) -> str:
-        return f"Account created {spoken_duration(facts['actual'])} before the order; accounts are usually {spoken_duration(facts['usual'])} old"
+        age, usual = spoken_duration(facts["actual"]), spoken_duration(facts["usual"])
+        return f"Account created {age} before the order; accounts are usually {usual} old"
 
     def _ages(self, timeline: Timeline) -> Floats:
         ages = timeline.times - float_column(timeline.batch.orders, "account_created_at")
@@ -168,7 +171,7 @@ class Takeover(Signal):
     """New details and a larger total together, each of which alone is mild."""
 
     code, family, unit, weight = "takeover", "details", 0.5, 1.3
-    explains = ("total",)
+    explains, includes = ("total",), ("spend_high",)
 
     def subjects(self, timeline: Timeline) -> list[str]:
         return [""] if timeline.person.any() else []

@@ -270,7 +270,8 @@ class ProductRush(_LineSignal):
         )
 
     def word(self, facts: Facts, order: Record) -> str:
-        return f"Rush on product {facts['product']}: in {facts['actual']:.0f} of the last {DEPTH} orders; usually in {share(facts['usual'])}"
+        latest = f"{facts['actual']:.0f} of the last {DEPTH} orders"
+        return f"Rush on product {facts['product']}: in {latest}; usually in {share(facts['usual'])}"
 
 
 def _once_an_order(scene: Scene) -> Mask:

@@ -90,7 +90,8 @@ class CountryMismatch(RareCategory):
 
     def word(self, facts: Facts, order: Record) -> str:
         seen = f"as on {share(facts['usual'])} of orders" if facts["usual"] else "a pair never seen before"
-        return f"Billing country {order.get('billing_country', '')} but shipping country {order.get('shipping_country', '')}, {seen}"
+        billing, shipping = order.get("billing_country", ""), order.get("shipping_country", "")
+        return f"Billing country {billing} but shipping country {shipping}, {seen}"
 
     def _keys(self, scene: Scene, subject: str) -> Ints:
         shipping, billing = (scene.timeline.category(f"{side}_country") for side in ("shipping", "billing"))

@@ -53,8 +53,8 @@ def is_public(scene: Scene, field: str) -> Mask:
     return everywhere | np.isfinite(public.get(scene.timeline.key(field)[scene.rows])[0])
 
 
-def _this(facts: Facts) -> str:
-    return f"this {fields.label(facts['subject'])}"
+def _this_lately(facts: Facts) -> str:
+    return f"this {fields.label(facts['subject'])} in {spoken_duration(facts['span'])}"
 
 
 class Pace(Signal):
@@ -91,11 +91,11 @@ class Pace(Signal):
         return Measure(np.where(judged, np.log(count / allowed), np.nan), facts)
 
     def word(self, facts: Facts, order: Record) -> str:
-        return f"{facts['actual']} orders from {_this(facts)} in {spoken_duration(facts['span'])}; usually {number(facts['usual'])} in a day"
+        return f"{facts['actual']} orders from {_this_lately(facts)}; usually {number(facts['usual'])} a day"
 
 
 class Sharing(Signal):
-    """Several customers behind one identity. A household has a few, and a carrier's IP has always had many."""
+    """Several customers behind one identity. A household has a few, and a carrier's IP always had many."""
 
     code, family, unit, weight = "shared", "sharing", 0.25, 3.0
     explains = ("pace", "declines", "small total")
@@ -141,7 +141,7 @@ class Sharing(Signal):
 
     def word(self, facts: Facts, order: Record) -> str:
         who = "customer accounts" if facts["subject"] == "email" else "customers"
-        return f"{facts['actual']} {who} used {_this(facts)} in {spoken_duration(facts['span'])}; usually one does"
+        return f"{facts['actual']} {who} used {_this_lately(facts)}; usually one does"
 
 
 class ManyCards(Signal):
@@ -158,13 +158,13 @@ class ManyCards(Signal):
         timeline = scene.timeline
         recent = timeline.sharing(subject, scene.rows).within(timeline.times, 7 * DAY)
         count = recent.others(timeline.codes("card_id")) + 1
-        values = np.where(
-            (timeline.key("card_id") != 0)[scene.rows], np.log(np.maximum(count - 0.5, 1)), np.nan
-        )
+        spare = 1.5 if subject in _PLACES else 0.5
+        values = np.log(np.maximum(count - spare, 1))
+        values[(timeline.key("card_id") == 0)[scene.rows]] = np.nan
         return Measure(_judged(scene, subject, values), {"actual": count, "span": _span(scene, recent)})
 
     def word(self, facts: Facts, order: Record) -> str:
-        return f"{facts['actual']} different cards from {_this(facts)} in {spoken_duration(facts['span'])}; usually one"
+        return f"{facts['actual']} different cards from {_this_lately(facts)}; usually one"
 
 
 class FailedPayments(Signal):
@@ -182,7 +182,7 @@ class FailedPayments(Signal):
         return Measure(values, {"actual": count, "span": _span(scene, today)})
 
     def word(self, facts: Facts, order: Record) -> str:
-        return f"{facts['actual']} failed payments from {_this(facts)} in {spoken_duration(facts['span'])}; usually none"
+        return f"{facts['actual']} failed payments from {_this_lately(facts)}; usually none"
 
 
 class RunOfDeclines(Signal):
@@ -210,7 +210,8 @@ class RunOfDeclines(Signal):
         return Measure(values, {"actual": count, "orders": orders, "usual": np.full(len(count), usual)})
 
     def word(self, facts: Facts, order: Record) -> str:
-        return f"Payment failed, as did {facts['actual']} of the last {facts['orders']}; usually {share(facts['usual'])} do"
+        latest = f"{facts['actual']} of the shop's last {facts['orders']} payments"
+        return f"{latest} failed, this one too; usually {share(facts['usual'])} do"
 
 
 class CouponReuse(Signal):
@@ -231,7 +232,8 @@ class CouponReuse(Signal):
         return Measure(values, {"actual": uses, "span": _span(scene, recent)})
 
     def word(self, facts: Facts, order: Record) -> str:
-        return f"Coupon {order.get('coupon', '')} used {counted(facts['actual'], 'time')} with {_this(facts)} in {spoken_duration(facts['span'])}; usually once"
+        uses = counted(facts["actual"], "time")
+        return f"Coupon {order.get('coupon', '')} used {uses} with {_this_lately(facts)}; usually once"
 
 
 class CouponRush(Signal):
@@ -260,4 +262,5 @@ class CouponRush(Signal):
         )
 
     def word(self, facts: Facts, order: Record) -> str:
-        return f"Coupon {order.get('coupon', '')} is on {facts['actual']:.0f} of the last {DEPTH} orders; usually on {share(facts['usual'])}"
+        latest = f"{facts['actual']:.0f} of the last {DEPTH} orders"
+        return f"Coupon {order.get('coupon', '')} is on {latest}; usually on {share(facts['usual'])}"

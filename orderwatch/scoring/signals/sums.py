@@ -49,7 +49,8 @@ class TotalMismatch(Signal):
 
     def word(self, facts: Facts, order: Record) -> str:
         how = "" if facts["plain"] and not order.get("discount") else " with discount, shipping and tax"
-        return f"Total is {amount(facts['actual'], order)}, but its lines add up to {amount(facts['usual'], order)}{how}"
+        total, lines = amount(facts["actual"], order), amount(facts["usual"], order)
+        return f"Total is {total}, but its lines add up to {lines}{how}"
 
 
 class DeepDiscount(Signal):

@@ -147,7 +147,8 @@ class AboveOwnSpend(Signal):
         return Measure(scene.shared(above_own_spend) * (facts["actual"] > 1.5 * facts["usual"]), facts)
 
     def word(self, facts: Facts, order: Record) -> str:
-        return f"Total {_against_usual(facts, order)} for this customer ({counted(facts['orders'], 'earlier order')})"
+        earlier = counted(facts["orders"], "earlier order")
+        return f"Total {_against_usual(facts, order)} for this customer ({earlier})"
 
 
 class LargeCredit(Signal):
