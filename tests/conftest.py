@@ -1,0 +1,59 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import settings
+from playwright.sync_api import sync_playwright
+
+from orderwatch.demo.shop import TIMEZONE
+from orderwatch.monitor.config import Config
+from orderwatch.monitor.context import open_context
+from tests.shops import Clock, Desk, trained_shop
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    """Every test runs in an empty folder, away from the checkout's own config.toml."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def desk(folder):
+    """An empty database."""
+    with open_context(Config(timezone=TIMEZONE, database=folder / "orderwatch.db"), clock=Clock()) as context:
+        yield Desk(context, folder)
+
+
+@pytest.fixture(scope="session")
+def _stocked_database(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stocked")
+    with open_context(Config(timezone=TIMEZONE, database=folder / "orderwatch.db"), clock=Clock()) as context:
+        Desk(context, folder).take(trained_shop().orders)
+    return folder / "orderwatch.db"
+
+
+@pytest.fixture
+def stocked(folder, _stocked_database):
+    """A database that holds the simulated shop's history, scored, and a model."""
+    shutil.copy(_stocked_database, folder)
+    with open_context(Config(timezone=TIMEZONE, database=folder / "orderwatch.db"), clock=Clock()) as context:
+        yield Desk(context, folder)
+
+
+@pytest.fixture
+def shop():
+    """The simulated shop, ready to go on from where its history ends."""
+    return trained_shop().reopened()
+
+
+@pytest.fixture
+def browser():
+    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if not path:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-background-networking"])
