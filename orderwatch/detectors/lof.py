@@ -15,7 +15,7 @@ class LocalOutlierFactor(ArrayDetector):
     """
 
     def __init__(
-        self, *, neighbours: int = 20, sample: int = 4096, min_distance: float = 0.0, seed: int = 0
+        self, *, neighbours: int = 20, sample: int = 1024, min_distance: float = 0.0, seed: int = 0
     ) -> None:
         require(isinstance(neighbours, int) and neighbours >= 1, "neighbours must be a whole number above 0")
         require(

@@ -5,11 +5,15 @@ import numpy as np
 from orderwatch.arrays import Arrays, Floats
 from orderwatch.detectors.base import ArrayDetector, require, usable_spread
 
+# In spreads. Keeps a direction in which nothing has ever varied from outweighing all the others.
+_LEAST_ERROR = 0.1
+
 
 class ReconstructionError(ArrayDetector):
     """The distance from a standardised row to the components that hold `variance` of the training data.
 
-    At least one component is always left out, since with all of them every error is zero.
+    The error in each direction is measured against the usual error there. At least one component is
+    always left out, since with all of them every error is zero.
     """
 
     def __init__(self, *, variance: float = 0.6, min_spread: float = 0.0) -> None:
@@ -25,7 +29,8 @@ class ReconstructionError(ArrayDetector):
         variances, components = variances[::-1], components[:, ::-1]
         needed = np.searchsorted(np.cumsum(variances), self.variance * variances.sum()) + 1
         kept = min(needed, np.count_nonzero(variances > 1e-12), rows.shape[1] - 1)
-        return {"centre": centre, "left_out": np.ascontiguousarray(components[:, kept:] / spread[:, None])}
+        left_out = components[:, kept:] / spread[:, None] / np.sqrt(variances[kept:] + _LEAST_ERROR**2)
+        return {"centre": centre, "left_out": np.ascontiguousarray(left_out)}
 
     def _score(self, rows: Floats) -> Floats:
         # Not BLAS, whose rounding depends on the size of the batch.

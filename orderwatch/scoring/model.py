@@ -20,7 +20,7 @@ DEFAULT_DETECTORS = {
     "zscore": DetectorSpec("zscore", 5.0, {"norm": 3.0, "min_spread": 1.0}),
     "mad": DetectorSpec("mad", 5.0, {"min_spread": 1.0}),
     "isolation_forest": DetectorSpec("isolation_forest", 1.0),
-    "lof": DetectorSpec("lof", 1.0, {"sample": 1024, "min_distance": 1.0}),
+    "lof": DetectorSpec("lof", 1.0, {"min_distance": 1.0}),
     "pca": DetectorSpec("pca", 1.0, {"variance": 0.3, "min_spread": 0.3}),
 }
 
