@@ -17,6 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from orderwatch.monitor.backtest import round_edges, top_of_round
 from orderwatch.monitor.recipe import decide_roles
 from orderwatch.scoring.features import learn_features
+from orderwatch.scoring.profiles import observe
 from orderwatch.scoring.timeline import Timeline
 
 TRAINING_ROWS = 20_000
@@ -25,8 +26,11 @@ MOST_CATEGORIES = 20
 
 
 class Reconstruction:
+    def __init__(self, variance):
+        self.variance = variance
+
     def fit(self, rows):
-        self.pca = PCA(max(1, rows.shape[1] // 2), random_state=0).fit(rows)
+        self.pca = PCA(self.variance, random_state=0).fit(rows)
         return self
 
     def decision_function(self, rows):
@@ -48,7 +52,8 @@ PEERS = {
     "PyOD HBOS": HBOS,
     "PyOD KNN": KNN,
     "PyOD LOF": LOF,
-    "PCA reconstruction error": Reconstruction,
+    "PCA error, 50% kept": lambda: Reconstruction(0.5),
+    "PCA error, 90% kept": lambda: Reconstruction(0.9),
     "z-score": LargestZ,
 }
 
@@ -80,7 +85,7 @@ def orderwatch_inputs(orders):
         training = orders.take(np.arange(end))
         roles = decide_roles(training, {})
         features, _, _ = learn_features(Timeline(training, roles, "UTC"), sample(end))
-        return features.matrix(Timeline(orders, roles, "UTC"), np.arange(len(orders)))
+        return observe(features, Timeline(orders, roles, "UTC"), np.arange(len(orders)))[0]
 
     return known_before
 

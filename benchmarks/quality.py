@@ -16,14 +16,25 @@ from peers import PEERS, found_by_peers, notebook_inputs, orderwatch_inputs
 
 from orderwatch.monitor.backtest import read_labelled, replay
 from orderwatch.monitor.config import Config
+from orderwatch.monitor.scripted import ScriptedReviewer
+from orderwatch.times import DAY
 
 BUDGET = 0.01
 
 
 def measure(path, with_peers):
     orders, bad = read_labelled(path, Config(), "label", lambda _: None)
-    reviewed = replay(orders, Config(), BUDGET).reviewed
-    found = {"Orderwatch": bad[-len(reviewed) :][reviewed].sum()}
+    wrong = np.random.default_rng(0).random(len(bad)) < 0.1
+    reviewers = {
+        "Orderwatch": None,
+        "Orderwatch, with verdicts": ScriptedReviewer(bad, True, None),
+        "Orderwatch, with verdicts and outcomes after 7 days": ScriptedReviewer(bad, True, 7 * DAY),
+        "Orderwatch, with verdicts of which 1 in 10 is wrong": ScriptedReviewer(bad ^ wrong, True, None),
+    }
+    found = {}
+    for name, reviewer in reviewers.items():
+        reviewed = replay(orders, Config(), BUDGET, reviewer).reviewed
+        found[name] = bad[-len(reviewed) :][reviewed].sum()
     if with_peers:
         with warnings.catch_warnings(action="ignore"):
             found |= found_by_peers(notebook_inputs(path, orders), bad, BUDGET)

@@ -45,7 +45,9 @@ Role = Literal["number", "category", "identity", "shown"]
 # With fewer orders than this there is no model, and orders wait for their scores.
 MIN_ORDERS = 50
 
-VERDICTS = ("confirmed", "dismissed")
+# Closing an order takes it off the queue and teaches nothing.
+JUDGEMENTS = ("confirmed", "dismissed")
+VERDICTS = (*JUDGEMENTS, "closed")
 VERDICT_KINDS = ("fraud", "abuse", "pricing", "duplicate", "data error", "other")
 
 _LABELS = {

@@ -111,6 +111,11 @@ def order_name(order: Record) -> str:
     return order.get("order_name") or order["order_id"]
 
 
+def order_names(frame: pd.DataFrame) -> list[str]:
+    """Return `order_name` for each of a table of orders."""
+    return python_values(text_column(frame, "order_name").fillna(frame["order_id"]))
+
+
 def typed_column(name: str, values: Sequence[Any]) -> pd.Series:
     """Return plain values, with None for blanks, as the type that a batch holds that column in."""
     dtype = "str" if name.startswith(fields.EXTRA) else _DTYPES.get(name, "object")

@@ -14,6 +14,7 @@ from orderwatch.demo.stream import write_orders
 from orderwatch.monitor.config import Config
 from orderwatch.monitor.export import Selection, export_orders
 from orderwatch.monitor.ingest import import_paths
+from orderwatch.monitor.ranking import rank_queue
 from orderwatch.monitor.review import give_verdicts
 from orderwatch.monitor.scoring import score_pending
 from orderwatch.monitor.status import shop_status
@@ -87,6 +88,7 @@ class Desk:
     def take(self, content, name=None):
         stored = self.store(content, name)
         score_pending(self.context)
+        rank_queue(self.context)
         return stored
 
     def status(self):
@@ -110,7 +112,9 @@ class Desk:
             return flags.latest_flags(connection, [pk]).get(pk)
 
     def decide(self, order_id, verdict, kind=None, note=None):
-        return give_verdicts(self.context, {self.pk(order_id): None}, verdict, "owner", kind, note)
+        given = give_verdicts(self.context, {self.pk(order_id): None}, verdict, "owner", kind, note)
+        rank_queue(self.context)
+        return given
 
 
 def ids(orders):

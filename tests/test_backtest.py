@@ -83,6 +83,28 @@ def test_neither_labels_nor_later_orders_reach_a_score():
     assert before[-300:] != after[-300:]
 
 
+def test_the_labels_of_unreviewed_orders_change_nothing_that_verdicts_teach():
+    orders, bad = simulated()
+    figures, before = backtest(orders, bad, "--verdicts")
+    reviewed = {row["order_id"] for row in before if row["reviewed"] == "true"}
+    scrambled = (bad & reviewed) | (set(ids(orders[::2])) - reviewed)
+    assert backtest(orders, scrambled, "--verdicts")[1] == before != backtest(orders, bad)[1]
+    assert figures["rankers"]["with learning"]["found"] == figures["found"]
+
+
+def test_late_outcomes_find_a_card_that_nothing_else_gives_away():
+    orders, _ = simulated()
+    card = Counter(order["card_id"] for order in orders if order["channel"] == "web").most_common(1)[0][0]
+    stolen = [order for order in orders[len(orders) // 5 :] if order["card_id"] == card]
+    figures, rows = backtest(orders, set(ids(stolen)), "--outcomes-after", "7d")
+    later = [order for order in stolen if order["placed_at"] > stolen[0]["placed_at"] + 8 * DAY]
+    reviewed = {row["order_id"] for row in rows if row["reviewed"] == "true"}
+    assert len(reviewed.intersection(ids(later))) > len(later) / 2 > figures["rankers"]["ensemble"]["found"]
+    assert not reviewed.intersection(
+        o["order_id"] for o in stolen if o["placed_at"] < stolen[0]["placed_at"] + 7 * DAY
+    )
+
+
 def test_without_labels_it_shows_the_flags_per_day():
     write_orders(Path("orders.csv"), simulated()[0][:600])
     report = invoke("backtest", "orders.csv", *QUICK).stdout

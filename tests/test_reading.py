@@ -45,7 +45,9 @@ def test_leading_zeros_long_ids_and_namibia_survive():
 
 
 VARIANTS = {
-    "semicolons and decimal commas": CLEAN.replace(",", ";").replace("1250.50", "1.250,50").replace(".00", ",00"),
+    "semicolons and decimal commas": CLEAN.replace(",", ";")
+    .replace("1250.50", "1.250,50")
+    .replace(".00", ",00"),
     "tabs": CLEAN.replace(",", "\t"),
     "windows line ends": CLEAN.replace("\n", "\r\n"),
     "a byte order mark": CLEAN.encode("utf-8-sig"),
@@ -53,9 +55,13 @@ VARIANTS = {
     "windows-1252": CLEAN.encode("cp1252"),
     "a title and empty rows": "Orders for March\n\n" + CLEAN.replace("\n1", "\n,,,,,\n\n1"),
     "a separator hint": "sep=,\n" + CLEAN,
-    "other names": CLEAN.replace("order_id,placed_at,customer_id,total", "Order No,ORDER DATE,Customer,Grand Total"),
+    "other names": CLEAN.replace(
+        "order_id,placed_at,customer_id,total", "Order No,ORDER DATE,Customer,Grand Total"
+    ),
     "day first": CLEAN.replace("2026-03-13", "13/03/2026").replace("2026-03-14", "14/03/2026"),
-    "month first": CLEAN.replace("2026-03-13 09:30:00", "3/13/26 9:30 AM").replace("2026-03-14 21:05:00", "3/14/26 9:05 PM"),
+    "month first": CLEAN.replace("2026-03-13 09:30:00", "3/13/26 9:30 AM").replace(
+        "2026-03-14 21:05:00", "3/14/26 9:05 PM"
+    ),
     "month names": CLEAN.replace("2026-03-13", "13 März 2026").replace("2026-03-14", "14-Mar-2026"),
     "offsets": CLEAN.replace("09:30:00", "10:30:00 +0100").replace("21:05:00", "21:05:00Z"),
     "dollar signs and brackets": CLEAN.replace("1250.50", '"$1,250.50"').replace("-12.00", "($12.00)"),
@@ -63,7 +69,7 @@ VARIANTS = {
     "padding": CLEAN.replace(",", " , "),
     "no last line end": CLEAN.rstrip(),
     "the header again": CLEAN.replace("\n1", "\n" + CLEAN.splitlines()[0] + "\n1"),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -133,7 +139,8 @@ def test_bad_rows_are_kept_with_their_numbers_and_the_rest_goes_in():
 def test_lines_make_an_order_whether_adjacent_or_not():
     first, second = read(
         "InvoiceNo,StockCode,Quantity,InvoiceDate,UnitPrice,Shipping,Tax\n"
-        "1,A,3,2026-01-01 10:00,0.10,2.00,0.05\n2,A,1,2026-01-01 10:01,0.10,,\n1,B,1,2026-01-01 10:00,0.001,2.00,0.05\n"
+        "1,A,3,2026-01-01 10:00,0.10,2.00,0.05\n"
+        "2,A,1,2026-01-01 10:01,0.10,,\n1,B,1,2026-01-01 10:00,0.001,2.00,0.05\n"
     )
     assert [line["sku"] for line in first["lines"]] == ["A", "B"]
     assert (first["total"], second["total"]) == (23_510, 1000)

@@ -8,7 +8,6 @@ from orderwatch.demo import trouble
 from orderwatch.demo.shop import COFFEES, line
 from orderwatch.monitor.context import open_context
 from orderwatch.monitor.scan import read_files, scan_orders
-from orderwatch.monitor.schedule import attempt
 from orderwatch.monitor.scoring import score_pending
 from orderwatch.monitor.training import current_version, refit_if_due
 from orderwatch.orders import Batch
@@ -169,7 +168,7 @@ def test_a_broken_detector_is_reported_while_the_others_go_on(stocked, shop, use
 
 
 def test_a_failing_job_is_reported_until_it_next_succeeds(desk):
-    attempt(desk.context, "Scoring", lambda: 1 / 0)
+    desk.context.attempt("Scoring", lambda: 1 / 0)
     assert desk.status()["problems"] == ["Scoring failed: ZeroDivisionError('division by zero')"]
-    attempt(desk.context, "Scoring", lambda: None)
+    desk.context.attempt("Scoring", lambda: None)
     assert desk.status()["problems"] == []

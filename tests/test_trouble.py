@@ -193,10 +193,16 @@ def test_a_price_slip_is_one_incident_named_for_its_product(shop):
 
 def plain_orders(quantities, gap):
     return [
-        {"store": "default", "order_id": str(at), "placed_at": START + at * gap, "customer_id": f"c{at}",
-         "total": quantity * 9 * SCALE, "lines": [{"sku": "TEA", "quantity": quantity, "unit_price": 9 * SCALE}]}
+        {
+            "store": "default",
+            "order_id": str(at),
+            "placed_at": START + at * gap,
+            "customer_id": f"c{at}",
+            "total": quantity * 9 * SCALE,
+            "lines": [{"sku": "TEA", "quantity": quantity, "unit_price": 9 * SCALE}],
+        }
         for at, quantity in enumerate(quantities)
-    ]  # fmt: skip
+    ]
 
 
 @pytest.mark.parametrize("usual", [[1] * 200, [1, 2, 1, 3, 1] * 12])

@@ -57,8 +57,8 @@ def test_text_never_becomes_a_formula_and_numbers_stay_numbers(desk):
     assert (rows["1"]["note"], rows["1"]["gift"]) == ('\'=HYPERLINK("x")', "'@home")
     assert (rows["2"]["total"], rows["2"]["note"]) == ("-5", "two\nlines")
     header, first, *_ = (
-        CalamineWorkbook.from_filelike(io.BytesIO(exported(desk, "xlsx")), load_merged_cells=False)
-        .get_sheet_by_index(0)
+        CalamineWorkbook.from_filelike(io.BytesIO(exported(desk, "xlsx")))
+        .get_sheet_by_index(0, load_merged_cells=False)
         .to_python()
     )
     assert (first[header.index("note")], first[header.index("total")]) == ('=HYPERLINK("x")', 1234567.8912)

@@ -1,6 +1,7 @@
 """The backtest command and its report."""
 
 import json
+import re
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,6 +11,7 @@ import typer
 from orderwatch.cli.options import AsJson, ConfigFile, Mapping, Output, Settings, configured
 from orderwatch.cli.output import counted, show, tell_file, write_out
 from orderwatch.errors import ConfigError
+from orderwatch.times import DAY, HOUR
 
 
 def backtest(
@@ -21,6 +23,13 @@ def backtest(
     budget: Annotated[
         str, typer.Option(metavar="SHARE", help="The share of orders there is time to review.")
     ] = "1%",
+    verdicts: Annotated[
+        bool, typer.Option("--verdicts", help="Learn from the labels of the reviewed orders.")
+    ] = False,
+    outcomes_after: Annotated[
+        str | None,
+        typer.Option(metavar="DELAY", help="Learn of every bad order after this long, such as 7d."),
+    ] = None,
     as_json: AsJson = False,
     output: Output = None,
     mapping: Mapping = None,
@@ -29,16 +38,20 @@ def backtest(
 ) -> None:
     """Replay history in time order, to see what would have been flagged and, given labels, found.
 
-    Example: orderwatch backtest 2026.csv --label chargeback --budget 2%
+    Example: orderwatch backtest 2026.csv --label chargeback --budget 2% --verdicts
     """
     from orderwatch.monitor.backtest import ROUNDS, read_labelled, replay
     from orderwatch.monitor.figures import replay_figures
     from orderwatch.monitor.results import encode_tables, format_of
+    from orderwatch.monitor.scripted import ScriptedReviewer
 
     chosen, share = configured(config, settings, mapping), _share(budget)
-    orders, bad = read_labelled(file, chosen, label, tell_file)
+    delay = None if outcomes_after is None else _delay(outcomes_after)
+    learns = verdicts or delay is not None
+    orders, bad = read_labelled(file, chosen, label or ("label" if learns else None), tell_file)
+    reviewer = ScriptedReviewer(bad, verdicts, delay) if learns and bad is not None else None
     with typer.progressbar(length=ROUNDS, label="Replaying", file=sys.stderr) as bar:
-        result = replay(orders, chosen, share, lambda: bar.update(1))
+        result = replay(orders, chosen, share, reviewer, lambda: bar.update(1))
     if output:
         write_out(encode_tables([result.table()], format_of(output), chosen.timezone), output, [file])
     figures = replay_figures(result, bad, share, chosen.timezone)
@@ -57,6 +70,12 @@ def _share(text: str) -> float:
     if not (0 < share < 1 or (share == 1 and text.endswith("%"))):
         raise ConfigError(f"--budget {text} is not a share of the orders. Write it as 1% or 0.01.")
     return share
+
+
+def _delay(text: str) -> int:
+    if not (match := re.fullmatch(r"(\d{1,4}(?:\.\d+)?) ?([dh])(?:ays?|ours?)?", text.lower())):
+        raise ConfigError(f"--outcomes-after {text} is not a delay. Write it as 7d or 36h.")
+    return round(float(match[1]) * (DAY if match[2] == "d" else HOUR))
 
 
 def _show_flags(figures: dict[str, Any]) -> None:

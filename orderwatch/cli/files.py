@@ -56,6 +56,7 @@ def import_files(
     """
     from orderwatch.monitor.context import open_context
     from orderwatch.monitor.ingest import import_paths
+    from orderwatch.monitor.ranking import rank_queue
     from orderwatch.monitor.recipe import check_detectors
     from orderwatch.monitor.scoring import score_pending
     from orderwatch.monitor.status import shop_status
@@ -68,6 +69,7 @@ def import_files(
         errors = import_paths(context, files, tell_stored)
         score_pending(context)
         refit_if_due(context)
+        rank_queue(context)
         status = shop_status(context)
     show(
         f"{counted(status['orders'], 'order')} stored, {status['scored']:,} scored, "
@@ -81,7 +83,8 @@ def import_files(
 
 def export(
     status: Annotated[
-        Literal["confirmed", "dismissed", "open", "flagged", "all"], typer.Option(help="Which orders.")
+        Literal["confirmed", "dismissed", "closed", "open", "flagged", "all"],
+        typer.Option(help="Which orders."),
     ] = "confirmed",
     since: Annotated[str | None, typer.Option(metavar="DATE", help="From this day or time on.")] = None,
     until: Annotated[str | None, typer.Option(metavar="DATE", help="Up to and including this one.")] = None,
@@ -116,15 +119,17 @@ def verdicts(
     config: ConfigFile = None,
     settings: Settings = None,
 ) -> None:
-    """Import known outcomes, such as chargebacks. A verdict is `confirmed` or `dismissed`.
+    """Import known outcomes, such as chargebacks. A verdict is `confirmed`, `dismissed` or `closed`.
 
     Example: orderwatch verdicts chargebacks.csv
     """
     from orderwatch.monitor.context import open_context
     from orderwatch.monitor.outcomes import import_outcomes
+    from orderwatch.monitor.ranking import rank_queue
 
     with open_context(configured(config, settings)) as context:
         result = import_outcomes(context, file)
+        rank_queue(context)
     added = counted(result.added, "verdict")
     show(f"{added} added, {result.repeated:,} known already, {len(result.refused):,} refused.")
     if result.unmatched:

@@ -128,6 +128,8 @@ def _show_link(context: "Context", name: str) -> None:
 
 
 def _show_status(found: dict[str, Any]) -> None:
+    from orderwatch.monitor.status import learning_lines
+
     for name in ("orders", "scored", "rejected", "open_flags"):
         show(f"{name.replace('_', ' ').capitalize():<12}{found[name]:>10,}")
     model, assumed = found["model"], found["assumed"]
@@ -143,6 +145,7 @@ def _show_status(found: dict[str, Any]) -> None:
     sections = {
         "Problems": found["problems"],
         "Model": model and _model_lines(model),
+        "Learning": learning_lines(found),
         "Sources": sources + [f"and {unlisted:,} read earlier"] * (unlisted > 0),
         "Latest rejected rows": [
             f"{r['path']}, row {r['row']}: {r['reason']}" for r in found["rejected_rows"]

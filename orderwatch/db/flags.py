@@ -3,19 +3,20 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, delete, exists, func, select, tuple_, update
+from sqlalchemy import Connection, bindparam, delete, func, select, update
 
 from orderwatch.db import tables
-from orderwatch.db.dialect import among, insert_new, reserve_keys
+from orderwatch.db.dialect import among, insert_new, listed, reserve_keys
 from orderwatch.db.tables import AnyRow
 
 _FLAGS, _CAUSES, _ORDERS = tables.flags.c, tables.flag_causes.c, tables.orders.c
 _STANDING = _FLAGS.withdrawn_at.is_(None)
+_LIVE = _STANDING | _FLAGS.quieted
 _RANK = (_FLAGS.recent.desc(), _FLAGS.priority.desc(), _FLAGS.id.desc())
 
 
-def raise_flags(connection: Connection, flags: Sequence[Mapping[str, Any]]) -> list[int]:
-    """Store flags, each with its `causes` as mappings, and return their ids."""
+def insert_flags(connection: Connection, flags: Sequence[Mapping[str, Any]]) -> None:
+    """Store flags, each with its `causes` as mappings."""
     ids = list(reserve_keys(connection, _FLAGS.id, len(flags)))
     if flags:
         rows = [
@@ -30,20 +31,60 @@ def raise_flags(connection: Connection, flags: Sequence[Mapping[str, Any]]) -> l
     ]
     if causes:
         connection.execute(insert_new(tables.flag_causes), causes)
-    return ids
 
 
-def withdraw_flags(connection: Connection, pks: Iterable[int], now: int) -> None:
-    """Withdraw the standing flags of some orders. They keep their score and reasons."""
-    chosen = update(tables.flags).where(among(_FLAGS.order_pk, pks), _STANDING)
-    connection.execute(chosen.values(withdrawn_at=now, open=False))
+def withdraw_flags(connection: Connection, pks: Sequence[int], now: int) -> None:
+    """Withdraw the flags of some orders for good. They keep their score and reasons."""
+    chosen = update(tables.flags).where(among(_FLAGS.order_pk, pks), _LIVE)
+    if connection.execute(chosen.values(withdrawn_at=now, open=False, quieted=False)).rowcount:
+        elect_leaders(connection, pks)
 
 
-def set_open(connection: Connection, pks: Iterable[int], is_open: bool) -> None:
+def set_open(connection: Connection, pks: Sequence[int], is_open: bool) -> None:
     """Open or close the standing flags of some orders."""
     connection.execute(
         update(tables.flags).where(among(_FLAGS.order_pk, pks), _STANDING).values(open=is_open)
     )
+    elect_leaders(connection, pks)
+
+
+def update_flags(connection: Connection, changes: Sequence[Mapping[str, Any]]) -> None:
+    """Change flags, each named by its `flag_id`."""
+    if changes:
+        connection.execute(update(tables.flags).where(_FLAGS.id == bindparam("flag_id")), changes)
+
+
+def elect_leaders(connection: Connection, pks: Iterable[int]) -> None:
+    """Let each incident that some orders are in stand in the queue as its highest open flag."""
+    touched = select(_FLAGS.incident_id).where(among(_FLAGS.order_pk, pks), _FLAGS.incident_id.is_not(None))
+    if ids := list(connection.scalars(touched.distinct())):
+        wanted = listed(ids)
+        highest = select(_FLAGS.id).where(_FLAGS.incident_id == wanted.c.value, _FLAGS.open).order_by(*_RANK)
+        leaders = connection.scalars(select(highest.limit(1).scalar_subquery()).select_from(wanted)).all()
+        members = update(tables.flags).where(among(_FLAGS.incident_id, ids), ~_FLAGS.outranked)
+        connection.execute(members.values(outranked=True))
+        connection.execute(
+            update(tables.flags).where(among(_FLAGS.id, filter(None, leaders))).values(outranked=False)
+        )
+
+
+def live_flags(connection: Connection, pks: Iterable[int]) -> dict[int, AnyRow]:
+    """Return the flag of each of some orders that has one standing or quieted."""
+    query = select(tables.flags).where(among(_FLAGS.order_pk, pks), _LIVE)
+    return {flag.order_pk: flag for flag in connection.execute(query)}
+
+
+def undecided_keys(connection: Connection, most_quieted: int) -> list[int]:
+    """Return the keys of the orders with an open flag, and of the latest with a quieted one."""
+    quieted = select(_FLAGS.order_pk).where(_FLAGS.quieted).order_by(_FLAGS.id.desc()).limit(most_quieted)
+    return sorted(
+        {*connection.scalars(select(_FLAGS.order_pk).where(_FLAGS.open)), *connection.scalars(quieted)}
+    )
+
+
+def audited_keys(connection: Connection) -> list[int]:
+    """Return the keys of the orders that were drawn at random and have been decided."""
+    return list(connection.scalars(select(_FLAGS.order_pk).where(_FLAGS.audit, _STANDING, ~_FLAGS.open)))
 
 
 def latest_flags(connection: Connection, pks: Iterable[int]) -> dict[int, AnyRow]:
@@ -88,23 +129,16 @@ def save_incident(
     connection.execute(joining.values(incident_id=kept))
 
 
-def queue_items(
-    connection: Connection, offset: int, limit: int, below: AnyRow | None = None
-) -> Sequence[AnyRow]:
-    """Return open flags in rank order, with each incident standing as its highest."""
+def queue_items(connection: Connection, offset: int, limit: int, by_value: bool = False) -> Sequence[AnyRow]:
+    """Return open flags, an incident standing as its highest, by priority or by the value `at_risk`."""
     other = tables.flags.alias("other").c
-    outranked = exists().where(
-        other.incident_id == _FLAGS.incident_id,
-        other.open,
-        _place(other) > _place(_FLAGS),
+    together = select(func.sum(other.chance * other.value)).where(
+        other.incident_id == _FLAGS.incident_id, other.open
     )
-    query = select(tables.flags).where(_FLAGS.open, _FLAGS.incident_id.is_(None) | ~outranked)
-    query = query.where(_place(_FLAGS) < _place(below)) if below else query
-    return connection.execute(query.order_by(*_RANK).offset(offset).limit(limit)).all()
-
-
-def _place(flag: Any) -> Any:
-    return tuple_(flag.recent, flag.priority, flag.id)
+    at_risk = func.coalesce(together.scalar_subquery(), _FLAGS.chance * _FLAGS.value).label("at_risk")
+    query = select(tables.flags, at_risk).where(_FLAGS.open, ~_FLAGS.outranked)
+    order = (_RANK[0], at_risk.desc().nulls_last(), *_RANK[1:]) if by_value else _RANK
+    return connection.execute(query.order_by(*order).offset(offset).limit(limit)).all()
 
 
 def count_open(connection: Connection) -> dict[bool, int]:

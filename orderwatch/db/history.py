@@ -46,6 +46,11 @@ def keys_placed(connection: Connection, first: int, last: int) -> list[int]:
     return list(connection.scalars(select(_ORDERS.pk).where(placed(first, last)).order_by(_ORDERS.placed_at)))
 
 
+def keys_where(connection: Connection, where: ColumnElement[bool]) -> list[int]:
+    """Return the keys of the orders that meet a condition."""
+    return list(connection.scalars(select(_ORDERS.pk).where(where)))
+
+
 def more_than(connection: Connection, count: int, where: ColumnElement[bool]) -> bool:
     """Tell whether more than `count` orders meet a condition, without counting past that."""
     return connection.scalar(select(_ORDERS.placed_at).where(where).offset(count).limit(1)) is not None
@@ -57,19 +62,19 @@ def start_of_latest(connection: Connection, count: int, where: ColumnElement[boo
     return connection.scalar(query.offset(count - 1).limit(1)) or 0
 
 
-def sharing_before(keys: Iterable[int], before: int, depth: int) -> ColumnElement[bool]:
+def sharing_before(keys: Iterable[int], before: int, depth: int, since: int = 0) -> ColumnElement[bool]:
     """Return the condition for the latest `depth` orders under each identity, with any that tie in time."""
     wanted, inner = listed(keys), tables.identities.alias("earlier")
     start = (
         select(inner.c.placed_at)
-        .where(inner.c.key == wanted.c.value, inner.c.placed_at < before)
+        .where(inner.c.key == wanted.c.value, inner.c.placed_at.between(since, before - 1))
         .order_by(inner.c.placed_at.desc())
         .offset(depth - 1)
         .limit(1)
         .correlate(wanted)
         .scalar_subquery()
     )
-    within = and_(_IDENTITIES.placed_at >= func.coalesce(start, 0), _IDENTITIES.placed_at < before)
+    within = and_(_IDENTITIES.placed_at >= func.coalesce(start, since), _IDENTITIES.placed_at < before)
     joined = wanted.join(tables.identities, and_(_IDENTITIES.key == wanted.c.value, within))
     return _ORDERS.pk.in_(select(_IDENTITIES.order_pk).select_from(joined))
 

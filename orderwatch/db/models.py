@@ -1,10 +1,12 @@
 """Model versions."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from sqlalchemy import Connection, select, update
 
 from orderwatch.db import tables
+from orderwatch.db.dialect import among
 from orderwatch.db.tables import AnyRow
 
 _MODELS = tables.models.c
@@ -21,6 +23,14 @@ def latest_model(connection: Connection) -> AnyRow | None:
 def model_summary(connection: Connection, model_id: int) -> dict[str, Any]:
     """Return the part of a version that is JSON."""
     return connection.execute(select(_MODELS.summary).where(_MODELS.id == model_id)).scalar_one()
+
+
+def flag_lines(connection: Connection, model_ids: Iterable[int | None]) -> dict[int | None, float]:
+    """Return the flag line of each of some versions."""
+    query = select(_MODELS.id, _MODELS.summary["line"].as_float()).where(
+        among(_MODELS.id, filter(None, model_ids))
+    )
+    return dict(connection.execute(query).all())
 
 
 def model_arrays(connection: Connection, model_id: int) -> bytes:

@@ -101,14 +101,21 @@ def pending_versions(connection: Connection, pks: Iterable[int]) -> set[tuple[in
     }
 
 
-def save_scores(connection: Connection, pks: Ints, scores: Floats, detectors: Floats, model_id: int) -> None:
+def save_scores(
+    connection: Connection, pks: Ints, scores: Floats, detectors: Floats, profiles: Floats, model_id: int
+) -> None:
     """Record the scores of the orders' present versions."""
-    packed = np.ascontiguousarray(detectors, "<f4").view(f"V{4 * detectors.shape[1]}").ravel().tolist()
     statement = (
         update(tables.orders).where(_ORDERS.pk == bindparam("key")).values(scored_version=_ORDERS.version)
     )
-    columns = {"key": pks.tolist(), "score": scores.tolist(), "detector_scores": packed}
-    execute_many(connection, statement, columns | {"model_id": [model_id] * len(pks)})
+    columns = {"key": pks.tolist(), "score": scores.tolist(), "model_id": [model_id] * len(pks)}
+    packed = {"detector_scores": _packed(detectors, "<f4"), "profile": _packed(profiles, "<f2")}
+    execute_many(connection, statement, columns | packed)
+
+
+def _packed(rows: Floats, dtype: str) -> list[bytes]:
+    rows = np.ascontiguousarray(rows, dtype)
+    return rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel().tolist()
 
 
 def _insert_lines(connection: Connection, batch: Batch, pks: Ints) -> None:

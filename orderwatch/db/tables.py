@@ -84,6 +84,8 @@ orders = Table(
     Column("score", Double),
     # One little-endian float32 for each of the model's detectors, in the model's order.
     Column("detector_scores", LargeBinary),
+    # The strength of each family of signals, as little-endian float16, for verdicts to teach on.
+    Column("profile", LargeBinary),
     Column("model_id", BigInteger, ForeignKey("models.id")),
     Column("source_id", BigInteger, ForeignKey("sources.id")),
     _required("received_at", BigInteger),
@@ -165,14 +167,27 @@ flags = Table(
     Column("model_id", BigInteger, ForeignKey("models.id")),
     Column("score", Double),
     _required("reasons", JSON),
+    # The next four follow the verdicts. `learned` holds the reasons that quote them as they now stand.
     _required("priority", Double),
+    _required("learned", JSON),
+    Column("chance", Double),
+    # The size of its order's total in the shop's main currency.
+    Column("value", Double),
+    # It was not flagged, but drawn at random.
+    _required("audit", Boolean),
     # Its order was not yet history when it arrived.
     _required("recent", Boolean),
     Column("withdrawn_at", BigInteger),
+    # Withdrawn only because of verdicts, so that it can come back.
+    _required("quieted", Boolean),
     # Not withdrawn, and its order has no verdict.
     _required("open", Boolean),
     Column("incident_id", BigInteger, ForeignKey("incidents.id")),
-    Index("ix_flags_queue", "open", "recent", "priority", "id", "incident_id"),
+    # Another flag stands for its incident in the queue.
+    _required("outranked", Boolean, default=False),
+    Index("ix_flags_queue", "open", "outranked", "recent", "priority", "id"),
+    Index(None, "quieted"),
+    Index(None, "audit"),
     Index("ix_flags_incident", "incident_id", "open", "recent", "priority"),
 )
 
@@ -205,6 +220,20 @@ verdicts = Table(
     Column("fingerprint", Text, unique=True),
     Index(None, "order_id", "store"),
     sqlite_autoincrement=True,
+)
+
+# One row, from the first verdict on.
+learning = Table(
+    "learning",
+    metadata,
+    _id(),
+    # Goes up whenever there is something new to learn.
+    _required("revision", BigInteger),
+    # The revision, model and settings that the queue was last ranked by.
+    Column("ranked_for", Text),
+    # Verdicts up to this id have raised the earlier orders that they cast doubt on.
+    _required("spread_through", BigInteger),
+    Column("summary", JSON(none_as_null=True)),
 )
 
 users = Table(

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, and_, exists, select
+from sqlalchemy import ColumnElement, Connection, and_, exists, func, select
 
+from orderwatch import fields
 from orderwatch.db import tables
 from orderwatch.db.dialect import among, reserve_keys
 from orderwatch.db.tables import AnyRow
@@ -56,6 +57,18 @@ def orders_of(connection: Connection, ids: range) -> list[int]:
     """Return the keys of the stored orders that a run of entries is about."""
     query = select(_ORDERS.pk).join_from(tables.verdicts, tables.orders, _SAME_ORDER)
     return list(connection.scalars(query.where(_VERDICTS.id >= ids.start, _VERDICTS.id < ids.stop)))
+
+
+def latest_id(connection: Connection) -> int:
+    """Return the id of the latest entry, or 0."""
+    return connection.scalar(select(func.max(_VERDICTS.id))) or 0
+
+
+def latest_judged(connection: Connection, limit: int) -> set[int]:
+    """Return the keys of the stored orders last confirmed or dismissed, whether or not that still stands."""
+    query = select(_ORDERS.pk).join_from(tables.verdicts, tables.orders, _SAME_ORDER)
+    query = query.where(_VERDICTS.verdict.in_(fields.JUDGEMENTS)).order_by(_VERDICTS.id.desc())
+    return set(connection.scalars(query.limit(limit)))
 
 
 def latest_standing(connection: Connection, verdict: str, offset: int, limit: int) -> Sequence[AnyRow]:

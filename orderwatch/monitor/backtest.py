@@ -15,9 +15,13 @@ from orderwatch.fields import MIN_ORDERS
 from orderwatch.monitor.config import Config
 from orderwatch.monitor.recipe import check_detectors, decide_roles, model_recipe, read_options
 from orderwatch.monitor.scan import FileReport, latest_orders, merge_reading
+from orderwatch.monitor.scripted import ScriptedReviewer
 from orderwatch.monitor.training import refit_is_due
 from orderwatch.orders import Batch
+from orderwatch.scoring.learning.cases import Cases
+from orderwatch.scoring.learning.learner import Learner
 from orderwatch.scoring.model import Model, fit_model
+from orderwatch.scoring.profiles import COLUMNS
 from orderwatch.scoring.score import score_rows
 from orderwatch.scoring.timeline import Timeline
 from orderwatch.sources.labels import read_labels
@@ -34,18 +38,20 @@ class Replay:
     orders: Batch
     rounds: Ints
     score: Floats
+    priority: Floats
     flagged: Mask
     reviewed: Mask
     returning: Mask
     detectors: dict[str, Floats]
     fits: int
+    taught: bool
 
     def table(self) -> pd.DataFrame:
-        """Return a row for each order, as text."""
+        """Return a row for each order, as text. Its `score` is what the round was ranked by."""
         columns = {
             "order_id": self.orders.orders["order_id"],
             "round": self.rounds + 1,
-            "score": [f"{score:.6f}" for score in self.score.tolist()],
+            "score": [f"{score:.6f}" for score in self.priority.tolist()],
             "reviewed": np.where(self.reviewed, "true", "false"),
         }
         return pd.DataFrame(columns).astype("str")
@@ -81,17 +87,30 @@ def top_of_round(priority: Floats, budget: float) -> Mask:
 
 
 def replay(
-    orders: Batch, config: Config, budget: float, progress: Callable[[], None] = lambda: None
+    orders: Batch,
+    config: Config,
+    budget: float,
+    reviewer: ScriptedReviewer | None = None,
+    progress: Callable[[], None] = lambda: None,
 ) -> Replay:
-    """Score each round by a model fitted on earlier ones only, refitted by the service's own rule."""
+    """Score each round by a model fitted on earlier ones only, refitted by the service's own rule.
+
+    With a reviewer, each round is then ranked by what their verdicts on earlier ones have taught.
+    """
     check_detectors(config)
-    edges, models = round_edges(len(orders)), _Models(orders, config)
-    score, detectors = np.zeros(len(orders)), dict[str, Floats]()
+    edges, models, everything = round_edges(len(orders)), _Models(orders, config), np.arange(len(orders))
+    (score, priority), detectors = np.zeros((2, len(orders))), dict[str, Floats]()
     flagged, reviewed = np.zeros((2, len(orders)), bool)
+    profiles = np.zeros((len(orders), len(COLUMNS)), np.float16)
+    # Each order is seen when its round starts, and positions serve as the clock.
+    seen_at = edges[np.searchsorted(edges, everything, "right") - 1]
     for start, end in pairwise(edges.tolist()):
-        model, rows = models.at(start), np.arange(start, end)
-        score[rows], each = score_rows(models.timeline, rows, model)
-        flagged[rows], reviewed[rows] = score[rows] >= model.line, top_of_round(score[rows], budget)
+        model, rows = models.at(start), everything[start:end]
+        score[rows], each, profiles[rows] = score_rows(models.timeline, rows, model)
+        cases = Cases(models.timeline, everything, score, profiles, seen_at, model)
+        lessons = reviewer.lessons(cases, reviewed, edges[0], start) if reviewer else None
+        priority[rows] = Learner(lessons).priorities(cases.take(rows)) if lessons else score[rows]
+        flagged[rows], reviewed[rows] = priority[rows] >= model.line, top_of_round(priority[rows], budget)
         for name, column in zip(model.ensemble.members, each.T, strict=True):
             detectors.setdefault(name, np.zeros(len(orders)))[rows] = np.nan_to_num(column)
         progress()
@@ -100,11 +119,13 @@ def replay(
         orders=orders.take(tested),
         rounds=np.repeat(np.arange(ROUNDS), np.diff(edges)),
         score=score[tested],
+        priority=priority[tested],
         flagged=flagged[tested],
         reviewed=reviewed[tested],
         returning=models.timeline.customer_history(tested).sizes > 0,
         detectors={name: column[tested] for name, column in detectors.items()},
         fits=models.fits,
+        taught=reviewer is not None,
     )
 
 

@@ -47,6 +47,7 @@ def _columns(chosen: dict[str, str]) -> dict[str, str]:
 
 
 Columns = Annotated[dict[str, str], AfterValidator(_columns)]
+Currency = Annotated[str, Field(pattern="^[A-Za-z]{3}$"), AfterValidator(str.upper)]
 
 
 class _Section(BaseModel):
@@ -70,10 +71,12 @@ class Source(Files):
 
 
 class Flags(_Section):
-    """Where the flag line lies."""
+    """Where the flag line lies, and what a review is worth."""
 
     false_alarm_rate: float = Field(default=0.005, gt=0, le=0.2)
     reviews_per_day: float | None = Field(default=None, gt=0)
+    review_cost: float | None = Field(default=None, gt=0)
+    audit_share: float = Field(default=0, ge=0, le=0.2)
 
 
 class Schedule(_Section):
@@ -112,13 +115,14 @@ class Config(_Section):
     """All settings."""
 
     timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
-    currency: Annotated[str, Field(pattern="^[A-Za-z]{3}$"), AfterValidator(str.upper)] | None = None
+    currency: Currency | None = None
     database: Path = Path("orderwatch.db")
     sources: list[Source] = []
     files: Files = Files()
     columns: Columns = {}
     roles: dict[str, fields.Role] = {}
     flags: Flags = Flags()
+    exchange_rates: dict[Currency, Annotated[float, Field(gt=0)]] = {}
     schedule: Schedule = Schedule()
     web: Web = Web()
     detectors: dict[str, DetectorSettings] = {}

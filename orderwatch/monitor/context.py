@@ -2,16 +2,16 @@
 
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from threading import Event, Thread
-from typing import Any
+from typing import Any, TypeVar
 from uuid import uuid4
 
 from orderwatch.db import sources, upkeep
 from orderwatch.db.database import Database
-from orderwatch.errors import StorageError
+from orderwatch.errors import OrderwatchError, StorageError
 from orderwatch.fields import Role
 from orderwatch.monitor.config import Config
 from orderwatch.times import SECOND, Clock
@@ -20,6 +20,8 @@ log = logging.getLogger("orderwatch")
 
 # Short, so that work goes on soon after a crash. A live holder keeps renewing it.
 LEASE = 10 * SECOND
+
+_Result = TypeVar("_Result")
 
 
 def system_clock() -> int:
@@ -59,6 +61,23 @@ class Context:
                 log.warning("%s", message)
             with self.database.write() as connection:
                 upkeep.replace_problems(connection, area, messages, self.clock())
+
+    def attempt(self, job: str, work: Callable[[], _Result]) -> _Result | None:
+        """Do a job, and report its failure until it next succeeds."""
+        failures: dict[str, str] = self.cache.setdefault("failures", {})
+        result = None
+        try:
+            result = work()
+            failures.pop(job, None)
+        except Exception as error:  # The service outlives whatever one run raises.
+            message = f"{job} failed: {error if isinstance(error, OrderwatchError) else repr(error)}"
+            if failures.get(job) != message:
+                log.error("%s", message, exc_info=not isinstance(error, OrderwatchError))
+            failures[job] = message
+        # If the database is what failed, this process's pages still show the failure, from the cache.
+        with suppress(StorageError):
+            self.report(job, {job: failures[job]} if job in failures else {})
+        return result
 
     @contextmanager
     def lease(self, name: str) -> Iterator[bool]:

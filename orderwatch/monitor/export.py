@@ -17,9 +17,10 @@ from orderwatch.errors import ConfigError
 from orderwatch.monitor.context import Context
 from orderwatch.monitor.results import Format, encode_tables, money_text, result_table
 from orderwatch.orders import Batch, float_column, text_column, typed_column
+from orderwatch.scoring.reasons import with_learned
 from orderwatch.times import from_datetime
 
-Status = Literal["confirmed", "dismissed", "open", "flagged", "all"]
+Status = Literal["confirmed", "dismissed", "closed", "open", "flagged", "all"]
 
 _CHUNK = 20_000
 _FOREVER = 2**62
@@ -131,9 +132,9 @@ def _table(
     table = result_table(
         batch,
         scores,
-        np.array([flag is not None for flag in shown], bool),
+        np.array([flag is not None and not flag.audit for flag in shown], bool),
         [flag.incident_id if flag else None for flag in shown],
-        [flag and flag.reasons for flag in shown],
+        [flag and with_learned(flag.reasons, flag.learned) for flag in shown],
     )
     columns = dict(table.items())
     rows = [decided.get(pk, (None,) * len(_VERDICT_COLUMNS)) for pk in pks]

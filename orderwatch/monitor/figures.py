@@ -41,12 +41,12 @@ def replay_figures(replay: Replay, bad: Mask | None, budget: float, timezone: st
     groups = {"new": ~replay.returning, "returning": replay.returning}
     return (
         figures
-        | _yield(replay.reviewed, bad, replay.score)
+        | _yield(replay.reviewed, bad, replay.priority)
         | {
             "bad_among_flags": int((replay.flagged & bad).sum()),
             "rankers": _rankers(replay, bad, budget),
             "customers": {
-                name: _yield(replay.reviewed[m], bad[m], replay.score[m]) for name, m in groups.items()
+                name: _yield(replay.reviewed[m], bad[m], replay.priority[m]) for name, m in groups.items()
             },
         }
     )
@@ -70,6 +70,7 @@ def _rankers(replay: Replay, bad: Mask, budget: float) -> dict[str, dict[str, An
     """Compare ways to rank. Whole rounds are resampled, the same for each, as trouble comes in bursts."""
     ranks = pd.DataFrame(replay.detectors).groupby(replay.rounds).rank(pct=True).mean(axis=1).to_numpy()
     scores = {ENSEMBLE: replay.score, **replay.detectors, "average of ranks": ranks}
+    scores |= {"with learning": replay.priority} if replay.taught else {}
     draws = np.random.default_rng(0).integers(ROUNDS, size=(_RESAMPLES, ROUNDS))
     splits = np.flatnonzero(np.diff(replay.rounds)) + 1
     resampled, figures = {}, {}

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from orderwatch import fields
-from orderwatch.db import flags, orders, verdicts
+from orderwatch.db import flags, learning, orders, verdicts
 from orderwatch.errors import ConflictError, InputError, suggestion
 from orderwatch.monitor.context import Context
 
@@ -72,6 +72,8 @@ def check_verdict(verdict: str, kind: str | None, note: str | None) -> None:
 def record(connection: Connection, entries: Sequence[Mapping[str, Any]]) -> range:
     """Append entries to the log, open or close their orders' flags to match, and return the new ids."""
     ids = verdicts.append_entries(connection, entries)
+    if ids:
+        learning.mark_changed(connection, ids.start)
     logs = verdicts.logs_of(connection, verdicts.orders_of(connection, ids))
     for is_open in (True, False):
         flags.set_open(

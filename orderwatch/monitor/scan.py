@@ -113,7 +113,7 @@ def scan_orders(orders: Batch, config: Config, everything: bool = False) -> Scan
         model, scores = None, screen_orders(orders, nothing, recipe)
     else:
         model = fit_model(training, recipe)
-        scores = score_orders(orders, nothing, model, _NOTABLE_SCORE if everything else None)
+        scores = score_orders(orders, nothing, model, _NOTABLE_SCORE if everything else np.inf)
 
     incidents = link_flags({at: Linkable(int(orders.times[at]), its) for at, its in scores.causes.items()})
     return Scan(orders, scores, incidents, model, roles)

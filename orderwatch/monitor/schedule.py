@@ -1,14 +1,14 @@
 """Run reading, scoring and refitting in the background."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 
 from apscheduler.schedulers.background import BackgroundScheduler
 
-from orderwatch.errors import OrderwatchError, StorageError
-from orderwatch.monitor.context import Context, log
+from orderwatch.monitor.context import Context
+from orderwatch.monitor.ranking import rank_queue
 from orderwatch.monitor.scoring import score_pending
 from orderwatch.monitor.training import refit_if_due
 from orderwatch.monitor.watch import Watcher
@@ -22,11 +22,12 @@ def running(context: Context, watcher: Watcher) -> Iterator[None]:
     """Run the jobs, starting at once, until the block ends."""
 
     def read_and_score() -> None:
-        attempt(context, "Reading", watcher.poll)
-        attempt(context, "Scoring", lambda: score_pending(context))
+        context.attempt("Reading", watcher.poll)
+        context.attempt("Scoring", lambda: score_pending(context))
+        context.attempt("Ranking", lambda: rank_queue(context))
 
     def keep_model() -> None:
-        attempt(context, "Refitting", lambda: refit_if_due(context))
+        context.attempt("Refitting", lambda: refit_if_due(context))
 
     # A run that comes due while the last is still going is dropped, which is wanted: the next catches up.
     logging.getLogger("apscheduler").setLevel(logging.ERROR)
@@ -40,19 +41,3 @@ def running(context: Context, watcher: Watcher) -> Iterator[None]:
     finally:
         context.stopping.set()
         scheduler.shutdown()
-
-
-def attempt(context: Context, job: str, work: Callable[[], object]) -> None:
-    """Do a job, and report its failure until it next succeeds."""
-    failures: dict[str, str] = context.cache.setdefault("failures", {})
-    try:
-        work()
-        failures.pop(job, None)
-    except Exception as error:  # The service outlives whatever one run raises.
-        message = f"{job} failed: {error if isinstance(error, OrderwatchError) else repr(error)}"
-        if failures.get(job) != message:
-            log.error("%s", message, exc_info=not isinstance(error, OrderwatchError))
-        failures[job] = message
-    # If the database is what failed, this process's pages still show the failure, from the cache.
-    with suppress(StorageError):
-        context.report(job, {job: failures[job]} if job in failures else {})

@@ -8,17 +8,19 @@ from sqlalchemy import Connection
 
 from orderwatch import fields
 from orderwatch.arrays import Ints
-from orderwatch.db import flags, history, orders, sources, upkeep, verdicts
+from orderwatch.db import flags, history, learning, orders, sources, upkeep, verdicts
+from orderwatch.monitor.config import Config
 from orderwatch.monitor.context import Context
+from orderwatch.monitor.flagging import Flag, new_flag, order_values, raise_flags
+from orderwatch.monitor.lessons import Taught, current_learner
 from orderwatch.monitor.recipe import model_recipe
 from orderwatch.monitor.training import Version, current_version, refit, report_detectors
-from orderwatch.orders import Batch
+from orderwatch.orders import Batch, hash_text
 from orderwatch.scoring.identities import DEPTH, identity_keys
-from orderwatch.scoring.incidents import LINK_WITHIN, Cause, Linkable, link_flags
+from orderwatch.scoring.learning.learner import Learner
+from orderwatch.scoring.learning.words import AUDIT
+from orderwatch.scoring.reasons import from_verdicts
 from orderwatch.scoring.score import Scores, score_orders, screen_orders
-from orderwatch.times import DAY
-
-HISTORY_AFTER = 7 * DAY
 
 _LARGEST_BATCH = 400_000
 _SMALLEST_STEP = 10_000
@@ -48,15 +50,20 @@ def score_pending(context: Context, progress: Callable[[int], None] = lambda _: 
         if since_fit >= step:
             version, since_fit = refit(context) or version, 0
             continue
-        scores = score_orders(batch, earlier, version.model)
+        taught = _taught(context, version)
+        scores = score_orders(batch, earlier, version.model, learner=taught.learner if taught else None)
         report_detectors(context, version.model)
         for start in range(0, len(batch), _COMMIT_ORDERS):
-            committed = _commit(
-                context, batch, np.arange(start, min(start + _COMMIT_ORDERS, len(batch))), scores, version
-            )
+            positions = np.arange(start, min(start + _COMMIT_ORDERS, len(batch)))
+            committed = _commit(context, batch, positions, scores, version, taught)
             done, since_fit = done + committed, since_fit + committed
             progress(committed)
     return done
+
+
+def _taught(context: Context, version: Version) -> Taught | None:
+    """If learning fails, orders are still scored and flagged, by the detectors alone."""
+    return context.attempt("Learning", lambda: current_learner(context, version))
 
 
 def _screen(context: Context) -> None:
@@ -78,7 +85,7 @@ def _screen(context: Context) -> None:
             if raised.get(pk) != (versions[at] if scores.flagged[at] else None)
         ]
         if fresh:
-            _commit(context, batch, np.array(fresh), scores, None)
+            _commit(context, batch, np.array(fresh), scores, None, None)
 
 
 def _next_batch(context: Context, limit: int, roles: Mapping[str, fields.Role]) -> tuple[Batch, Batch]:
@@ -102,59 +109,84 @@ def _next_batch(context: Context, limit: int, roles: Mapping[str, fields.Role]) 
     return batch, earlier
 
 
-def _commit(context: Context, batch: Batch, positions: Ints, scores: Scores, version: Version | None) -> int:
+def _commit(
+    context: Context,
+    batch: Batch,
+    positions: Ints,
+    scores: Scores,
+    version: Version | None,
+    taught: Taught | None,
+) -> int:
     """Commit scores, flags and incidents together, for the orders that still wait in the version scored."""
     pks, versions = orders.keys_of(batch), batch.orders["version"].to_numpy(np.int64)
     scored = list(zip(pks[positions].tolist(), versions[positions].tolist(), strict=True))
+    new = _flags(context.config, batch, positions, scores, version, taught.learner if taught else None)
     with context.database.write_chunk() as connection:
         now, still = context.clock(), orders.pending_versions(connection, pks[positions].tolist())
         positions = positions[[each in still for each in scored]]
         if version:
-            orders.save_scores(
-                connection, pks[positions], scores.score[positions], scores.detectors[positions], version.id
-            )
+            results = (scores.score[positions], scores.detectors[positions], scores.profiles[positions])
+            orders.save_scores(connection, pks[positions], *results, version.id)
+            _note_lessons(connection, pks[positions].tolist(), taught)
         flags.withdraw_flags(connection, pks[positions].tolist(), now)
-        raised = positions[scores.flagged[positions]].tolist()
-        logs = verdicts.logs_of(connection, pks[raised].tolist())
-        common = {"raised_at": now, "model_id": version.id if version else None}
-        new = [
-            _flag(batch, at, scores) | common | {"open": verdicts.standing(logs.get(pks[at], ())) is None}
-            for at in raised
-        ]
-        flags.raise_flags(connection, new)
-        _link(connection, new, now)
+        raise_flags(connection, [f for f in new if (f["order_pk"], f["order_version"]) in still], now)
     return len(positions)
 
 
-def _flag(batch: Batch, at: int, scores: Scores) -> dict[str, Any]:
-    placed_at, score = int(batch.times[at]), float(scores.score[at])
-    return {
-        "order_pk": int(batch.orders["pk"].iat[at]),
-        "order_version": int(batch.orders["version"].iat[at]),
-        "placed_at": placed_at,
-        "recent": int(batch.orders["received_at"].iat[at]) - placed_at <= HISTORY_AFTER,
-        "score": None if np.isnan(score) else score,
-        "priority": _UNSCORED_PRIORITY if np.isnan(score) else score,
-        "reasons": scores.reasons[at],
-        "causes": [cause._asdict() for cause in scores.causes[at]],
-    }
-
-
-def _link(connection: Connection, new: list[dict[str, Any]], now: int) -> None:
-    """Put the new flags into incidents, with each other and with flags raised before."""
-    if not new:
-        return
-    keys, times = (
-        {cause["key"] for flag in new for cause in flag["causes"]},
-        [flag["placed_at"] for flag in new],
-    )
-    near: dict[int, Linkable] = {}
-    for cause in flags.causes_near(connection, keys, min(times) - LINK_WITHIN, max(times) + LINK_WITHIN):
-        flag = near.setdefault(cause.flag_id, Linkable(cause.placed_at, [], cause.incident_id))
-        flag.causes.append(Cause(cause.key, cause.field, cause.named))
-    for incident in link_flags(near):
-        known = {near[flag_id].incident for flag_id in incident.members}
-        if len(known) > 1 or None in known:
-            flags.save_incident(
-                connection, incident.members, list(filter(None, known)), incident.field, incident.example, now
+def _flags(
+    config: Config,
+    batch: Batch,
+    positions: Ints,
+    scores: Scores,
+    version: Version | None,
+    learner: Learner | None,
+) -> list[Flag]:
+    """An order that only verdicts keep under the line gets a quieted flag, which an undo can bring back."""
+    marked = [at for at in positions.tolist() if at in scores.reasons]
+    if not version:
+        return [
+            new_flag(
+                batch, at, scores.reasons[at], scores.causes[at], score=None, priority=_UNSCORED_PRIORITY
             )
+            for at in marked
+        ]
+
+    def ranked(at: int) -> dict[str, Any]:
+        return {
+            "score": float(scores.score[at]),
+            "priority": float(scores.priority[at]),
+            "model_id": version.id,
+        }
+
+    values = order_values(batch.take(np.array(marked, np.int64)), config, version.model).tolist()
+    chances = learner.chances_of(scores.priority[marked]) if learner else [None] * len(marked)
+    raised = [
+        new_flag(batch, at, scores.reasons[at], scores.causes[at], **ranked(at), value=value, chance=chance)
+        | {"learned": from_verdicts(scores.reasons[at]), "quieted": not scores.flagged[at]}
+        for at, value, chance in zip(marked, values, chances, strict=True)
+    ]
+    sampled = [
+        at for at in _audit_sample(batch, positions, config.flags.audit_share) if at not in scores.reasons
+    ]
+    audits = [
+        new_flag(batch, at, [{"code": AUDIT, "subject": ""}], [], **ranked(at), audit=True) for at in sampled
+    ]
+    return raised + [flag for flag in audits if flag["recent"]]
+
+
+def _audit_sample(batch: Batch, positions: Ints, share: float) -> list[int]:
+    """Draw by a hash of the id, so that the same orders are drawn however they are batched."""
+    if not share:
+        return []
+    draws = hash_text(batch.orders["order_id"].take(positions), AUDIT).view(np.uint64) / 2.0**64
+    return positions[draws < share].tolist()
+
+
+def _note_lessons(connection: Connection, pks: list[int], taught: Taught | None) -> None:
+    """Ask for a new ranking if these orders were judged first, or verdicts came while they were scored."""
+    if state := learning.learning_state(connection):
+        firsts = [log[0].id for log in verdicts.logs_of(connection, pks).values()]
+        if taught and taught.revision != state.revision and taught.through < verdicts.latest_id(connection):
+            firsts.append(taught.through + 1)
+        if firsts:
+            learning.mark_changed(connection, min(firsts))

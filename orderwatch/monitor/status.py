@@ -2,9 +2,12 @@
 
 from typing import Any
 
+from sqlalchemy import Connection
+
 from orderwatch import fields
-from orderwatch.db import flags, models, sources, upkeep
+from orderwatch.db import flags, learning, models, sources, upkeep, verdicts
 from orderwatch.monitor.context import Context
+from orderwatch.scoring.learning.chances import ENOUGH, ENOUGH_OF_EACH, share_interval
 from orderwatch.times import MINUTE, SECOND, to_datetime
 
 _REJECTED_SHOWN = 20
@@ -51,6 +54,7 @@ def shop_status(context: Context) -> dict[str, Any]:
         roles = sources.column_roles(connection)
         latest = models.latest_model(connection)
         summary = models.model_summary(connection, latest.id) if latest else {}
+        learned, audit = learning_summary(connection), _audit(connection)
 
     layouts: list[dict[str, Any]] = [
         file.position["layout"] if file.position else {"mapping": {}, "formats": {}} for file in files
@@ -62,6 +66,11 @@ def shop_status(context: Context) -> dict[str, Any]:
         for checks, needed in _NEEDS.items()
         if stored and not mapped.intersection(needed)
     ]
+    if latest and not (learned and learned["chances"]):
+        inactive.append(
+            f"Flags show no chance of being confirmed yet: that takes about {ENOUGH} reviews, "
+            f"with {ENOUGH_OF_EACH} confirmed and {ENOUGH_OF_EACH} dismissed."
+        )
     model = latest and {
         "version": latest.id,
         "trained_at": _iso(latest.trained_at, zone),
@@ -72,6 +81,8 @@ def shop_status(context: Context) -> dict[str, Any]:
     }
     return counts | {
         "model": model,
+        "learning": learned,
+        "audit": audit,
         "sources": [
             {
                 "path": file.path,
@@ -93,6 +104,46 @@ def shop_status(context: Context) -> dict[str, Any]:
         },
         "inactive": inactive,
         "problems": current_problems(context),
+    }
+
+
+def learning_summary(connection: Connection) -> dict[str, Any] | None:
+    """Return what the queue was last ranked by, or None if no verdict was."""
+    state = learning.learning_state(connection)
+    return state.summary if state else None
+
+
+def learning_lines(status: dict[str, Any]) -> list[str]:
+    """Put what a status says about learning, and about what is missed, into sentences."""
+    lines = []
+    if learned := status["learning"]:
+        lines.append(
+            f"Learning from {learned['confirmed']:,} confirmed and {learned['dismissed']:,} dismissed orders."
+        )
+        lines.append(
+            f"Wider patterns helped on later verdicts, and have a weight of {learned['fitted_weight']:.0%}."
+            if learned["fitted_weight"]
+            else "They act on linked orders. Wider patterns have not yet helped on later verdicts."
+        )
+    if audit := status["audit"]:
+        low, high = audit["missed_share_interval"]
+        lines.append(
+            f"Of {audit['judged']:,} unflagged orders picked at random, {audit['confirmed']:,} proved bad. "
+            f"So between {low:.1%} and {high:.1%} of unflagged orders are bad."
+        )
+    return lines
+
+
+def _audit(connection: Connection) -> dict[str, Any] | None:
+    standing = map(verdicts.standing, verdicts.logs_of(connection, flags.audited_keys(connection)).values())
+    given = [each.verdict for each in standing if each and each.verdict in fields.JUDGEMENTS]
+    if not given:
+        return None
+    confirmed = given.count("confirmed")
+    return {
+        "judged": len(given),
+        "confirmed": confirmed,
+        "missed_share_interval": share_interval(confirmed, len(given)),
     }
 
 

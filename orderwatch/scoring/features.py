@@ -64,12 +64,8 @@ class Features:
         for feature in self.each:
             yield feature, feature.signal.measure(scene, feature.subject)
 
-    def matrix(self, timeline: Timeline, rows: Ints) -> Floats:
-        """Return an array of shape (rows, families) holding each family's greatest strength."""
-        return self.gathered((feature, measure.values) for feature, measure in self.measures(timeline, rows))
-
     def gathered(self, measured: Iterator[tuple[Feature, Floats]]) -> Floats:
-        """Turn measured values into the matrix."""
+        """Return an array of shape (rows, families) holding each family's greatest strength."""
         columns: dict[str, Floats] = {}
         for feature, values in measured:
             family = feature.signal.family

@@ -6,13 +6,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
-
 from orderwatch import fields
 from orderwatch.orders import Record
 from orderwatch.scoring.reasons import Reason
 from orderwatch.scoring.signals.base import Scene
-from orderwatch.scoring.signals.rings import is_public
+from orderwatch.scoring.signals.rings import is_public, personal_share
 from orderwatch.times import DAY
 
 LINK_WITHIN = DAY
@@ -47,16 +45,17 @@ class Incident:
 
 
 def find_causes(scene: Scene, reasons: Sequence[Sequence[Reason]]) -> list[list[Cause]]:
-    """Return each row's causes: its identities, but for public ones, and a product whose price is off."""
-    keys = {
-        field: np.where(is_public(scene, field), 0, values[scene.rows]).tolist()
-        for field, values in scene.timeline.keys.items()
-        if field != "coupon"
-    }
+    """Return each row's causes: its identities, and a product whose price is off.
+
+    A public or busy identity is on too many orders to link them, unless the flag is about it.
+    """
+    keys = {field: values[scene.rows] for field, values in scene.timeline.keys.items() if field != "coupon"}
+    personal = {f: ~is_public(scene, f) & (personal_share(scene.norms, f, keys[f]) == 1) for f in keys}
     found = []
     for at, its_reasons in enumerate(reasons):
         named = {reason["subject"] for reason in its_reasons[:1]}
-        causes = [Cause(values[at], field, field in named) for field, values in keys.items() if values[at]]
+        linking = [field for field in keys if keys[field][at] and (personal[field][at] or field in named)]
+        causes = [Cause(int(keys[field][at]), field, field in named) for field in linking]
         causes += [Cause(r["product_key"], _PRICE, True) for r in its_reasons if r["code"].startswith(_PRICE)]
         # Failures all over the shop link flags only when nothing nearer explains them.
         if [reason["code"] for reason in its_reasons[:1]] == ["declines_run"]:

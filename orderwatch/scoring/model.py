@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 
 from orderwatch.arrays import Floats
 from orderwatch.detectors.registry import DetectorSpec
 from orderwatch.fields import Role
-from orderwatch.orders import Batch
+from orderwatch.orders import Batch, text_column
 from orderwatch.scoring.ensemble import Ensemble, fit_ensemble
 from orderwatch.scoring.features import SCALE, Features, learn_features
 from orderwatch.scoring.tails import Tail, fit_tail
@@ -43,7 +44,10 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Model:
-    """Fitted on `orders` orders placed from `first_at` to `last_at`. A score of `line` or more is a flag."""
+    """Fitted on `orders` orders placed from `first_at` to `last_at`. A score of `line` or more is a flag.
+
+    `usual_totals` has the median total in each currency, the most used first.
+    """
 
     timezone: str
     roles: Mapping[str, Role]
@@ -54,6 +58,7 @@ class Model:
     orders: int
     first_at: int
     last_at: int
+    usual_totals: dict[str, float]
 
     def scores(self, matrix: Floats, surprises: Floats) -> Floats:
         """Return scores on which 2 is as strange as 1 ordinary order in 100, 3 as 1 in 1,000, and so on.
@@ -82,6 +87,7 @@ def fit_model(orders: Batch, recipe: Recipe) -> Model:
         orders=len(timeline),
         first_at=int(timeline.times[0]),
         last_at=int(timeline.times[-1]),
+        usual_totals=_usual_totals(timeline),
     )
 
 
@@ -92,3 +98,9 @@ def _flag_rate(timeline: Timeline, recipe: Recipe) -> float:
     recent = timeline.times[timeline.times > timeline.times[-1] - 28 * DAY]
     days = max((recent[-1] - recent[0]) / DAY, 1 if len(recent) < _CALIBRATION_ROWS else 0.01)
     return min(recipe.reviews_per_day * days / len(recent), _MOST_FLAGGED)
+
+
+def _usual_totals(timeline: Timeline) -> dict[str, float]:
+    totals = pd.Series(timeline.total).where(timeline.total > 0).dropna()
+    groups = totals.groupby(text_column(timeline.batch.orders, "currency").fillna(""))
+    return groups.median()[groups.size().sort_values(ascending=False, kind="stable").index].to_dict()

@@ -20,7 +20,7 @@ from orderwatch.scoring.tails import Tail
 # Raise this when a signal's meaning or the layout below changes. Stored models are then refitted.
 FORMAT = 1
 
-_PLAIN = ("timezone", "roles", "line", "orders", "first_at", "last_at")
+_PLAIN = ("timezone", "roles", "line", "orders", "first_at", "last_at", "usual_totals")
 
 
 def pack_model(model: Model) -> tuple[dict[str, Any], bytes]:

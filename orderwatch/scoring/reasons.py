@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from orderwatch.arrays import Floats, Ints
-from orderwatch.orders import Record, python_values, text_column
+from orderwatch.orders import Record, order_names, python_values, text_column
 from orderwatch.scoring.features import SCALE, Feature
+from orderwatch.scoring.learning.words import CONFIRMED_ALIKE, CONFIRMED_LINK, DISMISSED_LINK, WORDS
 from orderwatch.scoring.model import Model
 from orderwatch.scoring.signals import SIGNALS
 from orderwatch.scoring.signals.base import Measure
@@ -49,8 +50,7 @@ def quoted_facts(measure: Measure, timeline: Timeline) -> dict[str, list[Any]]:
     """Return a measure's facts as plain values, with positions turned into lasting references."""
     facts = {name: np.nan_to_num(values).tolist() for name, values in measure.facts.items()}
     if "other" in facts:
-        others = timeline.batch.orders.take(measure.facts["other"])
-        facts["other"] = python_values(text_column(others, "order_name").fillna(others["order_id"]))
+        facts["other"] = order_names(timeline.batch.orders.take(measure.facts["other"]))
     if "line" in facts:
         places = measure.facts["line"]
         lines = timeline.batch.lines.take(places)
@@ -69,7 +69,21 @@ def reason_from(code: str, subject: str, facts: Mapping[str, Sequence[Any]], at:
 
 def word_reasons(reasons: Sequence[Reason], order: Record) -> list[str]:
     """Put stored reasons into words. Personal details come from the order as it is now."""
-    return [SIGNALS[reason["code"]].word(reason, order) for reason in reasons]
+    return [WORDS[r["code"]](r) if r["code"] in WORDS else SIGNALS[r["code"]].word(r, order) for r in reasons]
+
+
+def from_verdicts(reasons: Sequence[Reason]) -> list[Reason]:
+    """Return the reasons that quote a verdict."""
+    return [reason for reason in reasons if "given_at" in reason]
+
+
+def with_learned(reasons: Sequence[Reason], learned: Sequence[Reason]) -> list[Reason]:
+    """Put what verdicts say now in place of what they said: first what raises, and last what lowers."""
+    own = [reason for reason in reasons if reason not in from_verdicts(reasons)][
+        : _MOST_REASONS - len(learned)
+    ]
+    place = {CONFIRMED_LINK: -1, CONFIRMED_ALIKE: 1, DISMISSED_LINK: 1}
+    return sorted([*own, *learned], key=lambda reason: place.get(reason["code"], 0)) or list(reasons)
 
 
 def _effects(matrix: Floats, model: Model) -> Floats:

@@ -7,52 +7,68 @@ import numpy as np
 from orderwatch.arrays import Floats, Ints, Mask
 from orderwatch.orders import Batch
 from orderwatch.scoring.incidents import Cause, find_causes
+from orderwatch.scoring.learning.cases import NOW, Cases
+from orderwatch.scoring.learning.learner import Learner
+from orderwatch.scoring.learning.words import CONFIRMED_LINK
 from orderwatch.scoring.model import Model, Recipe
-from orderwatch.scoring.reasons import Reason, find_reasons, quoted_facts, reason_from
+from orderwatch.scoring.profiles import COLUMNS, observe
+from orderwatch.scoring.reasons import Reason, find_reasons, quoted_facts, reason_from, with_learned
 from orderwatch.scoring.signals.base import Scene
 from orderwatch.scoring.signals.customers import Duplicate, find_duplicates
 from orderwatch.scoring.timeline import Timeline
 
 _BLOCK_ROWS = 100_000
+# An order raised by a verdict keeps reasons of its own only from this score on.
+_OWN_REASONS_FROM = 1.5
 
 
 @dataclass(frozen=True)
 class Scores:
-    """Results by position in the batch. `score` is NaN without a model; `detectors` has a column for each."""
+    """Results by position in the batch. `score` is NaN without a model; `detectors` has a column for each.
+
+    `priority` is the score as verdicts adjust it, and decides what is flagged.
+    """
 
     score: Floats
     detectors: Floats
+    profiles: Floats
+    priority: Floats
     flagged: Mask
     reasons: dict[int, list[Reason]]
     causes: dict[int, list[Cause]]
 
 
-def score_orders(batch: Batch, history: Batch, model: Model, explain_from: float | None = None) -> Scores:
+def score_orders(
+    batch: Batch, history: Batch, model: Model, explain_from: float = np.inf, learner: Learner | None = None
+) -> Scores:
     """Score each order against those before it, in the batch or in `history`.
 
-    Flagged orders get reasons, and so do any others that score `explain_from` or more.
+    Orders whose score or priority reaches the line get reasons, and so do any that score `explain_from`.
     """
     timeline = Timeline(Batch.concat([batch, history]), model.roles, model.timezone)
     rows = timeline.places[: len(batch)]
-    score, detectors = score_rows(timeline, rows, model)
-    flagged = score >= model.line
+    score, detectors, profiles = score_rows(timeline, rows, model)
+    cases, priority = Cases(timeline, rows, score, profiles, np.full(len(rows), NOW), model), score.copy()
+    if learner:
+        for block in _blocks(np.arange(len(rows))):
+            priority[block] = learner.priorities(cases.take(block))
+    marked = np.maximum(score, priority) >= model.line
     reasons: dict[int, list[Reason]] = {}
-    for block in _blocks(
-        np.flatnonzero(flagged if explain_from is None else flagged | (score >= explain_from))
-    ):
-        reasons.update(zip(block.tolist(), find_reasons(timeline, rows[block], model), strict=True))
-    scene = Scene(timeline, model.features.norms, rows[flagged])
-    return Scores(score, detectors, flagged, reasons, _causes(scene, flagged, reasons))
+    for block in _blocks(np.flatnonzero(marked | (score >= explain_from))):
+        reasons.update(zip(block.tolist(), _reasons(cases.take(block), learner), strict=True))
+    causes = _causes(Scene(timeline, model.features.norms, rows[marked]), marked, reasons)
+    return Scores(score, detectors, profiles, priority, priority >= model.line, reasons, causes)
 
 
-def score_rows(timeline: Timeline, rows: Ints, model: Model) -> tuple[Floats, Floats]:
-    """Return the scores of some rows of a timeline, and each detector's on the same scale."""
+def score_rows(timeline: Timeline, rows: Ints, model: Model) -> tuple[Floats, Floats, Floats]:
+    """Return the scores of some rows of a timeline, each detector's on the same scale, and their profiles."""
     score, detectors = np.zeros(len(rows)), np.zeros((len(rows), len(model.ensemble.members)), np.float32)
+    profiles = np.zeros((len(rows), len(COLUMNS)), np.float16)
     for block in _blocks(np.arange(len(rows))):
-        matrix = model.features.matrix(timeline, rows[block])
+        matrix, profiles[block] = observe(model.features, timeline, rows[block])
         surprises = model.ensemble.surprises(matrix)
         score[block], detectors[block] = model.scores(matrix, surprises), surprises / np.log(10)
-    return score, detectors
+    return score, detectors, profiles
 
 
 def screen_orders(batch: Batch, history: Batch, recipe: Recipe) -> Scores:
@@ -63,7 +79,18 @@ def screen_orders(batch: Batch, history: Batch, recipe: Recipe) -> Scores:
     flagged, facts = measure.values > 0, quoted_facts(measure, timeline)
     reasons = {at: [reason_from(Duplicate.code, "", facts, at)] for at in np.flatnonzero(flagged).tolist()}
     causes = _causes(Scene(timeline, {}, rows[flagged]), flagged, reasons)
-    return Scores(np.full(len(rows), np.nan), np.zeros((len(rows), 0)), flagged, reasons, causes)
+    unscored, nothing = np.full(len(rows), np.nan), np.zeros((len(rows), 0))
+    return Scores(unscored, nothing, nothing, unscored, flagged, reasons, causes)
+
+
+def _reasons(cases: Cases, learner: Learner | None) -> list[list[Reason]]:
+    found = find_reasons(cases.timeline, cases.rows, cases.model)
+    for at, learned in enumerate(learner.reasons(cases) if learner else ()):
+        only_linked = cases.score[at] < _OWN_REASONS_FROM and any(
+            r["code"] == CONFIRMED_LINK for r in learned
+        )
+        found[at] = with_learned([] if only_linked else found[at], learned)
+    return found
 
 
 def _causes(scene: Scene, flagged: Mask, reasons: dict[int, list[Reason]]) -> dict[int, list[Cause]]:

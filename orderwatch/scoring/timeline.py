@@ -31,6 +31,7 @@ class Timeline:
         self._codes: dict[str, Ints] = {}
         self._runs: dict[str, Runs] = {}
         self._categories: dict[str, Ints] = {}
+        self._numbers: dict[str, Floats] = {}
 
     def __len__(self) -> int:
         return len(self.batch)
@@ -41,9 +42,11 @@ class Timeline:
 
     def number(self, field: str) -> Floats:
         """Return an extra column as numbers, with NaN for anything else."""
-        codes, distinct = pd.factorize(text_column(self.batch.orders, field))
-        numbers = pd.to_numeric(distinct.str.replace(",", "."), errors="coerce").to_numpy(np.float64)
-        return np.append(np.where(np.abs(numbers) < 1e30, numbers, np.nan), np.nan)[codes]
+        if field not in self._numbers:
+            codes, distinct = pd.factorize(text_column(self.batch.orders, field))
+            numbers = pd.to_numeric(distinct.str.replace(",", "."), errors="coerce").to_numpy(np.float64)
+            self._numbers[field] = np.append(np.where(np.abs(numbers) < 1e30, numbers, np.nan), np.nan)[codes]
+        return self._numbers[field]
 
     def category(self, field: str) -> Ints:
         """Return a key for each order's value of a text field, and 0 for blanks."""

@@ -8,7 +8,7 @@ from flask_login import current_user
 from orderwatch.db import sources
 from orderwatch.errors import StorageError
 from orderwatch.monitor.results import encode_tables
-from orderwatch.monitor.status import current_problems, shop_status
+from orderwatch.monitor.status import current_problems, learning_lines, shop_status
 from orderwatch.web.state import shop
 
 pages = Blueprint("health", __name__)
@@ -17,7 +17,8 @@ pages = Blueprint("health", __name__)
 @pages.get("/status")
 def status() -> str:
     """Show what `orderwatch status` does."""
-    return render_template("status.html", status=shop_status(shop()))
+    found = shop_status(shop())
+    return render_template("status.html", status=found, learning=learning_lines(found))
 
 
 @pages.get("/export/rejected.csv")

@@ -1,6 +1,5 @@
 """One order or one incident, and the verdict on it."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,13 +15,18 @@ from orderwatch.monitor.review import give_verdicts, undo_verdicts
 from orderwatch.orders import Batch, Record, order_name
 from orderwatch.scoring.identities import identity_keys
 from orderwatch.web.rows import OrderRow, incident_rows, order_rows
-from orderwatch.web.state import PAGE_SIZE, page_number, shop
+from orderwatch.web.state import PAGE_SIZE, by_value, page_number, place_in_queue, queue_url, shop
 
 pages = Blueprint("review", __name__)
 
 _LARGEST_KEY = 2**62
 _KEY = f"int(max={_LARGEST_KEY})"
 _HISTORY_SHOWN = 10
+_MISTAKES = {
+    "quantity_high": "data error",
+    "duplicate": "duplicate",
+    **dict.fromkeys(("price_low", "price_high", "total_mismatch"), "pricing"),
+}
 _DETAILS = (
     "customer_id", "email", "phone", "account_created_at", "shipping_address", "postcode", "shipping_country",
     "billing_country", "payment_method", "payment_reference", "card_id", "ip", "device_id", "coupon",
@@ -44,6 +48,7 @@ def order(pk: int) -> str:
             order=row.order,
             details=[name for name in _DETAILS if name in row.order]
             + [name for name in row.order if name.startswith(fields.EXTRA)],
+            likely_kind=_likely_kind(row),
             odd_lines=_odd_lines(row),
             history=_customer_orders(connection, row.order),
             incident=incident_rows(connection, [incident]).get(incident or 0),
@@ -62,11 +67,13 @@ def incident(incident_id: int) -> str:
         members = flags.incident_flags(connection, incident_id)
         shown = members[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]
         strangest = sorted(members, key=lambda flag: (flag.open, flag.priority))[-1:]
+        example = order_rows(connection, [flag.order_pk for flag in strangest])
         return render_template(
             "incident.html",
             incident=found,
             members=members,
-            example=order_rows(connection, [flag.order_pk for flag in strangest]),
+            example=example,
+            likely_kind=_likely_kind(example[0]) if example else None,
             rows=order_rows(connection, [flag.order_pk for flag in shown]),
             page=page,
             more=len(members) > page * PAGE_SIZE,
@@ -118,26 +125,22 @@ def _decide(seen: dict[int, int | None], back: str) -> ResponseReturnValue:
         return redirect(back)
     with shop().database.read() as connection:
         first = orders.load_by_keys(connection, list(seen)[:1]).records()[0]
-        following = _following(connection, list(seen))
+        # The decided item has left its place to the next, so what a reviewer skipped does not come back.
+        following = flags.queue_items(connection, place_in_queue(), 1, by_value())
     subject = f"{len(ids):,} orders" if len(ids) > 1 else f"Order {order_name(first)[:80]}"
     flash(f"{subject} {form['verdict']}.", f"undo {ids[0]} {ids[-1]}")
-    return redirect(_item_url(following[0]) if following else url_for("queue.open_flags"))
-
-
-def _following(connection: Connection, pks: list[int]) -> Sequence[Any]:
-    """Return the item below the one just decided, so that what a reviewer skipped does not come back."""
-    decided = max(
-        flags.latest_flags(connection, pks).values(),
-        key=lambda flag: (flag.recent, flag.priority),
-        default=None,
-    )
-    return flags.queue_items(connection, 0, 1, decided) or flags.queue_items(connection, 0, 1)
+    return redirect(_item_url(following[0]) if following else queue_url("queue.open_flags", at=None))
 
 
 def _item_url(flag: Any) -> str:
     if flag.incident_id:
-        return url_for("review.incident", incident_id=flag.incident_id)
-    return url_for("review.order", pk=flag.order_pk)
+        return queue_url("review.incident", incident_id=flag.incident_id)
+    return queue_url("review.order", pk=flag.order_pk)
+
+
+def _likely_kind(row: OrderRow) -> str | None:
+    """Suggest a kind where the leading reason points to a mistake, since that must not brand the customer."""
+    return _MISTAKES.get(row.flag.reasons[0]["code"]) if row.flag and row.flag.reasons else None
 
 
 def _odd_lines(row: OrderRow) -> set[int]:

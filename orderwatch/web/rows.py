@@ -9,7 +9,7 @@ from orderwatch.db import flags, orders, verdicts
 from orderwatch.db.tables import AnyRow
 from orderwatch.orders import Record
 from orderwatch.scoring.incidents import incident_title
-from orderwatch.scoring.reasons import word_reasons
+from orderwatch.scoring.reasons import with_learned, word_reasons
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,10 @@ def order_rows(connection: Connection, pks: Sequence[int], *more: str) -> list[O
         flag = raised.get(order["pk"])
         rows.append(
             OrderRow(
-                order, flag, word_reasons(flag.reasons, order) if flag else [], logs.get(order["pk"], [])
+                order,
+                flag,
+                word_reasons(with_learned(flag.reasons, flag.learned), order) if flag else [],
+                logs.get(order["pk"], []),
             )
         )
     return rows

@@ -1,6 +1,8 @@
 """What a request can reach of the running service."""
 
-from flask import current_app, request
+from typing import Any
+
+from flask import current_app, request, url_for
 
 from orderwatch.monitor.context import Context
 
@@ -16,3 +18,19 @@ def shop() -> Context:
 def page_number() -> int:
     """Return the page asked for, from 1."""
     return min(max(request.args.get("page", 1, int), 1), _LAST_PAGE)
+
+
+def by_value() -> bool:
+    """Tell whether the queue is being worked in order of value at risk."""
+    return request.args.get("order") == "value"
+
+
+def place_in_queue() -> int:
+    """Return how far down the queue the item on show was, from 0."""
+    return min(max(request.args.get("at", 0, int), 0), _LAST_PAGE)
+
+
+def queue_url(endpoint: str, **values: Any) -> str:
+    """Return a URL that remembers the queue's order and the reviewer's place in it."""
+    kept: dict[str, Any] = {"order": "value" if by_value() else None, "at": place_in_queue()} | values
+    return url_for(endpoint, **{name: value for name, value in kept.items() if value})

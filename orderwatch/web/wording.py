@@ -12,6 +12,7 @@ from orderwatch.monitor.review import MAX_NOTE_LENGTH
 from orderwatch.monitor.status import current_problems
 from orderwatch.orders import order_name
 from orderwatch.times import MINUTE, from_datetime, spoken_duration, spoken_time
+from orderwatch.web.state import queue_url
 
 # Scores from which an order is stranger than 1 in 10,000, and than 1 in 1,000, ordinary ones.
 _LEVELS = ((4.0, "high"), (3.0, "medium"))
@@ -42,11 +43,14 @@ def add_filters(app: Flask, context: Context) -> None:
         quantity=lambda value: f"{value:,.4f}".rstrip("0").rstrip("."),
         label=lambda field: (text := fields.label(field))[:1].upper() + text[1:],
         level=_level,
+        percent="{:.0%}".format,
+        about=lambda value, currency: f"{value:,.0f} {currency or ''}".rstrip(),
         detector=lambda name: _DETECTORS.get(name, name),
         name=order_name,
         from_iso=lambda text: from_datetime(datetime.fromisoformat(text)),
     )
     app.jinja_env.globals.update(
+        queue_url=queue_url,
         kinds=fields.VERDICT_KINDS,
         time_fields=fields.TIME_FIELDS,
         max_note_length=MAX_NOTE_LENGTH,

@@ -19,6 +19,7 @@ from orderwatch.scoring.signals.base import (
 )
 from orderwatch.scoring.signals.totals import above_own_spend, own_spend_facts
 from orderwatch.scoring.timeline import Timeline
+from orderwatch.scoring.windows import Windows
 from orderwatch.times import DAY, HOUR, MINUTE, spoken_duration
 
 _DETAILS = ("email", "phone", "ip", "device_id", "card_id", "shipping_address", "shipping_country")
@@ -46,15 +47,16 @@ class Duplicate(Signal):
 def find_duplicates(timeline: Timeline, rows: Ints) -> Measure:
     """Measure how closely each row repeats an earlier order. This needs no model."""
     baskets = np.where((timeline.total > 0) & ~timeline.failed, timeline.basket, 0)
-    windows = [
-        timeline.sharing(name, rows)
-        for name in ("card_id", "phone", "shipping_address")
-        if name in timeline.keys
-    ]
-    recent = (
-        each.within(timeline.times, Duplicate._WITHIN) for each in (timeline.customer_history(rows), *windows)
-    )
-    other = np.max([each.last_with(baskets) for each in recent], axis=0)
+
+    def last_alike(windows: Windows) -> Ints:
+        return windows.within(timeline.times, Duplicate._WITHIN).last_with(baskets)
+
+    other = last_alike(timeline.customer_history(rows))
+    for name in timeline.keys.keys() & {"card_id", "phone", "shipping_address"}:
+        found, person = last_alike(timeline.sharing(name, rows)), timeline.person
+        # Two named people at one address are not one buyer.
+        strangers = (person[rows] != 0) & (person[found] != 0) & (name == "shipping_address")
+        other = np.maximum(other, np.where(strangers, -1, found))
     gap = timeline.times[rows] - timeline.times[other]
     # With dates alone, two orders on one day may have been hours apart.
     repeated = (other >= 0) & (timeline.timed[rows] | (gap > 0))

@@ -138,13 +138,14 @@ def _price_gaps(scene: Scene) -> tuple[Floats, Floats]:
     gap = np.log(np.where(timeline.price <= 0, usual / 10, timeline.price)) - median
     at_stake = np.abs((timeline.price - usual) * np.nan_to_num(timeline.quantity, nan=1))
     gap *= np.sqrt(np.fmin(at_stake / (_MATERIAL_SHARE * np.exp(_usual_totals(scene))), 1))
-    established = np.isfinite(scene.norms["established prices"].get(_price_points(keys, timeline.price))[0])
+    established = np.isfinite(scene.norms["established prices"].get(price_points(keys, timeline.price))[0])
     gap = softened(gap / np.where(gap < 0, down, up))
     # A negative price is a discount written as a line.
     return np.where(established | (timeline.price < 0), 0.0, gap), usual
 
 
-def _price_points(keys: Ints, prices: Floats) -> Ints:
+def price_points(keys: Ints, prices: Floats) -> Ints:
+    """Return a key for each product at each price."""
     return mix(keys, np.rint(np.nan_to_num(prices, nan=-1.0).clip(-1, 1e14) * 10_000).astype(np.int64))
 
 
@@ -201,7 +202,7 @@ class LowPrice(_LineSignal):
 
     def _established(self, keys: Ints, prices: Floats, days: Ints) -> Lookup:
         """Find prices that held for days, for a fair share of sales: a new price, a tier, a free gift."""
-        points = Groups(_price_points(keys, prices))
+        points = Groups(price_points(keys, prices))
         days_sold = points.sums(repeats(mix(points.codes, days)) == 0)
         first, last = points.quantiles(repeats(keys), 0, 1)
         keep = (days_sold >= self._ESTABLISHED_DAYS) & (

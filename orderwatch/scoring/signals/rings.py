@@ -24,6 +24,8 @@ from orderwatch.times import DAY, spoken_duration
 
 # A habit is something seen on this many different days.
 _HABIT_DAYS = 5
+# Orders a day, beyond which an identity is more than one buyer.
+_BUSY_PACE = 5
 _PERSONAL = ("customer_id", "email", "phone", "device_id", "card_id")
 # Households share these, and they change hands.
 _PLACES = ("ip", "shipping_address")
@@ -51,6 +53,13 @@ def is_public(scene: Scene, field: str) -> Mask:
         return np.zeros(len(scene.rows), bool)
     everywhere = _ALL in public.keys
     return everywhere | np.isfinite(public.get(scene.timeline.key(field)[scene.rows])[0])
+
+
+def personal_share(norms: Norms, field: str, keys: Ints) -> Floats:
+    """Return how far each key stands for one party: 0 for a carrier's IP, and little for a busy till."""
+    nothing = Lookup.of(np.zeros(0, np.int64), np.zeros(0))
+    public, pace = (norms.get(f"{name} {field}", nothing).get(keys)[0] for name in ("public", "pace of"))
+    return np.isnan(public) / np.fmax(pace / _BUSY_PACE, 1) ** 2
 
 
 def _this_lately(facts: Facts) -> str:

@@ -27,12 +27,21 @@ def upgrade() -> None:
     )
     op.create_table(
         "incidents",
-        sa.Column("id", _KEY, nullable=False),
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("opened_at", sa.BigInteger(), nullable=False),
         sa.Column("field", sa.Text(), nullable=False),
         sa.Column("example_flag_id", sa.BigInteger(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_incidents")),
         sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "learning",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.Column("ranked_for", sa.Text(), nullable=True),
+        sa.Column("spread_through", sa.BigInteger(), nullable=False),
+        sa.Column("summary", sa.JSON(none_as_null=True), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_learning")),
     )
     op.create_table(
         "leases",
@@ -43,7 +52,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "models",
-        sa.Column("id", _KEY, nullable=False),
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("trained_at", sa.BigInteger(), nullable=False),
         sa.Column("recipe", sa.Text(), nullable=False),
         sa.Column("orders_known", sa.BigInteger(), nullable=False),
@@ -67,7 +76,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "sources",
-        sa.Column("id", _KEY, nullable=False),
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("path", sa.Text(), nullable=False),
         sa.Column("stamp", sa.Text(), nullable=True),
         sa.Column("position", sa.JSON(none_as_null=True), nullable=True),
@@ -79,7 +88,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "users",
-        sa.Column("id", _KEY, nullable=False),
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("password_hash", sa.Text(), nullable=True),
         sa.Column("session_key", sa.Text(), nullable=False),
@@ -92,7 +101,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "verdicts",
-        sa.Column("id", _KEY, nullable=False),
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("store", sa.Text(), nullable=False),
         sa.Column("order_id", sa.Text(), nullable=False),
         sa.Column("verdict", sa.Text(), nullable=False),
@@ -110,11 +119,12 @@ def upgrade() -> None:
     op.create_index(op.f("ix_verdicts_order_id_store"), "verdicts", ["order_id", "store"], unique=False)
     op.create_table(
         "orders",
-        sa.Column("pk", _KEY, nullable=False),
+        sa.Column("pk", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("version", sa.Integer(), nullable=False),
         sa.Column("scored_version", sa.Integer(), server_default="0", nullable=False),
         sa.Column("score", sa.Double(), nullable=True),
         sa.Column("detector_scores", sa.LargeBinary(), nullable=True),
+        sa.Column("profile", sa.LargeBinary(), nullable=True),
         sa.Column("model_id", sa.BigInteger(), nullable=True),
         sa.Column("source_id", sa.BigInteger(), nullable=True),
         sa.Column("received_at", sa.BigInteger(), nullable=False),
@@ -180,7 +190,7 @@ def upgrade() -> None:
     op.create_index(op.f("ix_orders_placed_at"), "orders", ["placed_at"], unique=False)
     op.create_table(
         "rejected",
-        sa.Column("id", _KEY, nullable=False),
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("fingerprint", sa.Text(), nullable=False),
         sa.Column("source_id", sa.BigInteger(), nullable=False),
         sa.Column("file_digest", sa.Text(), nullable=False),
@@ -195,7 +205,7 @@ def upgrade() -> None:
     op.create_index(op.f("ix_rejected_source_id"), "rejected", ["source_id"], unique=False)
     op.create_table(
         "flags",
-        sa.Column("id", _KEY, nullable=False),
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("order_pk", sa.BigInteger(), nullable=False),
         sa.Column("order_version", sa.Integer(), nullable=False),
         sa.Column("placed_at", sa.BigInteger(), nullable=False),
@@ -204,20 +214,28 @@ def upgrade() -> None:
         sa.Column("score", sa.Double(), nullable=True),
         sa.Column("reasons", sa.JSON(), nullable=False),
         sa.Column("priority", sa.Double(), nullable=False),
+        sa.Column("learned", sa.JSON(), nullable=False),
+        sa.Column("chance", sa.Double(), nullable=True),
+        sa.Column("value", sa.Double(), nullable=True),
+        sa.Column("audit", sa.Boolean(), nullable=False),
         sa.Column("recent", sa.Boolean(), nullable=False),
         sa.Column("withdrawn_at", sa.BigInteger(), nullable=True),
+        sa.Column("quieted", sa.Boolean(), nullable=False),
         sa.Column("open", sa.Boolean(), nullable=False),
         sa.Column("incident_id", sa.BigInteger(), nullable=True),
+        sa.Column("outranked", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(["incident_id"], ["incidents.id"], name=op.f("fk_flags_incident_id")),
         sa.ForeignKeyConstraint(["model_id"], ["models.id"], name=op.f("fk_flags_model_id")),
         sa.ForeignKeyConstraint(["order_pk"], ["orders.pk"], name=op.f("fk_flags_order_pk")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_flags")),
     )
+    op.create_index(op.f("ix_flags_audit"), "flags", ["audit"], unique=False)
     op.create_index("ix_flags_incident", "flags", ["incident_id", "open", "recent", "priority"], unique=False)
     op.create_index(op.f("ix_flags_order_pk"), "flags", ["order_pk"], unique=False)
     op.create_index(
-        "ix_flags_queue", "flags", ["open", "recent", "priority", "id", "incident_id"], unique=False
+        "ix_flags_queue", "flags", ["open", "outranked", "recent", "priority", "id"], unique=False
     )
+    op.create_index(op.f("ix_flags_quieted"), "flags", ["quieted"], unique=False)
     op.create_table(
         "lines",
         sa.Column("order_pk", sa.BigInteger(), nullable=False),

@@ -1,0 +1,154 @@
+"""Rank the queue again when the verdicts have changed, and raise recent orders that they cast doubt on."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection, true
+
+from orderwatch.db import flags, history, learning, models, orders, verdicts
+from orderwatch.monitor.context import Context
+from orderwatch.monitor.flagging import Flag, new_flag, order_values, raise_flags
+from orderwatch.monitor.lessons import CASE_COLUMNS, Taught, cases_of, current_learner, only_scored
+from orderwatch.monitor.training import current_version
+from orderwatch.orders import Batch
+from orderwatch.scoring.identities import DEPTH
+from orderwatch.scoring.incidents import find_causes
+from orderwatch.scoring.learning.cases import NOW, Cases
+from orderwatch.scoring.learning.learner import Learner
+from orderwatch.scoring.model import Model
+from orderwatch.scoring.signals.base import Scene
+from orderwatch.times import DAY
+
+# A confirmed fraud raises the orders of this long before the shop's latest one.
+LOOK_BACK = 30 * DAY
+
+_QUIETED_KEPT_IN_VIEW = 5000
+_CHUNK = 5000
+
+
+def rank_queue(context: Context) -> None:
+    """Bring the priorities of undecided flags up to date. This is quick when they are."""
+    with context.database.read() as connection:
+        state, latest = learning.learning_state(connection), models.latest_model(connection)
+    if not state or not latest or state.ranked_for == _stamp(context, state.revision, latest.id):
+        return
+    if not (version := current_version(context)):
+        return
+    taught = current_learner(context, version)
+    with context.database.read() as connection:
+        undecided = flags.undecided_keys(connection, _QUIETED_KEPT_IN_VIEW)
+        suspects = _suspects(connection, taught, state.spread_through)
+    for pks, work in ((undecided, _rank_again), (suspects, _raise_suspects)):
+        for start in range(0, len(pks), _CHUNK):
+            with context.database.read() as connection:
+                batch = only_scored(
+                    orders.load_by_keys(connection, pks[start : start + _CHUNK], *CASE_COLUMNS)
+                )
+            if context.stopping.is_set():
+                return
+            if len(batch):
+                work(context, batch, version.model, taught.learner)
+    with context.database.write() as connection:
+        stamp, summary = _stamp(context, taught.revision, version.id), _summary(taught.learner)
+        learning.mark_ranked(
+            connection, taught.revision, ranked_for=stamp, spread_through=taught.through, summary=summary
+        )
+
+
+def _stamp(context: Context, revision: int, model_id: int) -> str:
+    return json.dumps([revision, model_id, context.config.currency, context.config.exchange_rates])
+
+
+def _summary(learner: Learner | None) -> dict[str, Any] | None:
+    if not learner:
+        return None
+    confirmed = int(learner.lessons.confirmed.sum())
+    counts = {"confirmed": confirmed, "dismissed": len(learner.lessons.cases) - confirmed}
+    return counts | {"fitted_weight": learner.weight, "chances": learner.chances is not None}
+
+
+def _suspects(connection: Connection, taught: Taught, after_id: int) -> list[int]:
+    """Return the recent orders, with no flag or verdict, that share an identity with a newly judged one."""
+    if not taught.learner:
+        return []
+    lessons = taught.learner.lessons
+    cases, changed = lessons.cases, verdicts.orders_of(connection, range(after_id + 1, taught.through + 1))
+    is_new = np.isin(orders.keys_of(cases.timeline.batch)[cases.rows], changed)
+    # Undoing a dismissal leaves no lesson, and can bring back the doubt from any earlier one.
+    is_new |= is_new.sum() < len(set(changed))
+    frauds = cases.take(lessons.dishonest & is_new)
+    keys = {
+        key for field in frauds.identities for key in frauds.keys(field)[frauds.personal(field) > 0].tolist()
+    }
+    since = history.start_of_latest(connection, 1, true()) - LOOK_BACK
+    pks = history.keys_where(connection, history.sharing_before(keys - {0}, NOW, DEPTH, since))
+    judged = {pk for pk, log in verdicts.logs_of(connection, pks).items() if verdicts.standing(log)}
+    return sorted(set(pks) - judged - flags.live_flags(connection, pks).keys())
+
+
+def _as_of_now(batch: Batch, model: Model) -> Cases:
+    return replace(cases_of(batch, model), seen_at=np.full(len(batch), NOW))
+
+
+def _rank_again(context: Context, batch: Batch, model: Model, learner: Learner | None) -> None:
+    cases, pks = _as_of_now(batch, model), orders.keys_of(batch).tolist()
+    priority = learner.priorities(cases) if learner else cases.score
+    learned = learner.reasons(cases) if learner else [[] for _ in pks]
+    chances = learner.chances_of(priority) if learner else [None] * len(pks)
+    values, versions = order_values(batch, context.config, model).tolist(), batch.orders["version"].tolist()
+    with context.database.write_chunk() as connection:
+        live, changes = flags.live_flags(connection, pks), []
+        lines = models.flag_lines(connection, {flag.model_id for flag in live.values()})
+        logs, now = verdicts.logs_of(connection, pks), context.clock()
+        for at, pk in enumerate(pks):
+            flag = live.get(pk)
+            if flag and flag.order_version == versions[at] and not verdicts.standing(logs.get(pk, ())):
+                # A refit that moved the line withdraws nothing by itself.
+                quieted = bool(not flag.audit and priority[at] < min(model.line, lines[flag.model_id]))
+                chance = None if flag.audit else chances[at]
+                change = {
+                    "priority": float(priority[at]),
+                    "learned": learned[at],
+                    "chance": chance,
+                    "value": values[at],
+                }
+                state = {
+                    "quieted": quieted,
+                    "open": not quieted,
+                    "withdrawn_at": (flag.withdrawn_at or now) if quieted else None,
+                }
+                if any(getattr(flag, name) != value for name, value in (change | state).items()):
+                    changes.append(change | state | {"flag_id": flag.id})
+        flags.update_flags(connection, changes)
+        flags.elect_leaders(connection, pks)
+
+
+def _raise_suspects(context: Context, batch: Batch, model: Model, learner: Learner | None) -> None:
+    """Only evidence along identities raises an order later, since only that is a reason by itself."""
+    assert learner
+    cases = _as_of_now(batch, model)
+    picks = np.flatnonzero(learner.priorities(cases, fitted=False) >= model.line)
+    cases, batch = cases.take(picks), batch.take(picks)
+    priority, learned = learner.priorities(cases), learner.reasons(cases)
+    causes = find_causes(Scene(cases.timeline, model.features.norms, cases.rows), learned)
+    chances, values = learner.chances_of(priority), order_values(batch, context.config, model).tolist()
+    new: list[Flag] = [
+        new_flag(
+            batch, at, learned[at], causes[at], learned=learned[at], chance=chances[at], value=values[at]
+        )
+        | {
+            "score": float(cases.score[at]),
+            "priority": float(priority[at]),
+            "model_id": int(batch.orders["model_id"].iat[at]),
+        }
+        for at in np.flatnonzero(priority >= model.line).tolist()
+        if learned[at]
+    ]
+    with context.database.write_chunk() as connection:
+        pks = [flag["order_pk"] for flag in new]
+        taken = flags.live_flags(connection, pks).keys() | {
+            pk for pk, _ in orders.pending_versions(connection, pks)
+        }
+        raise_flags(connection, [flag for flag in new if flag["order_pk"] not in taken], context.clock())
