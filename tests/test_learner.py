@@ -77,7 +77,7 @@ def test_a_real_pattern_earns_weight_and_cannot_hide_a_kind_never_dismissed():
     assert (learner.priorities(unheard_of) >= later.score.round(6)).all()
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(10))
 def test_useless_verdicts_leave_the_detectors_ranking(seed):
     cases = strangers(seed)
     learner = Learner(lessons_of(cases, JUDGED, np.random.default_rng(seed).random(len(JUDGED)) < 0.3))

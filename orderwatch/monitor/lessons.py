@@ -70,7 +70,10 @@ def _lessons(connection: Connection, model: Model) -> Lessons | None:
         return None
     pks, last = orders.keys_of(judged).tolist(), upkeep.count_orders(connection)
     unjudged = np.setdiff1d(np.arange(max(1, min(pks[0], last - _LEAST_POPULATION)), last + 1), pks, True)
-    background = orders.load_by_keys(connection, background_sample(unjudged).tolist(), *CASE_COLUMNS)
+    sample = background_sample(unjudged).tolist()
+    # A flag that is open, or was closed without judging, must not be taken for a fine order.
+    sample = sorted(sample - flags.live_flags(connection, sample).keys())
+    background = orders.load_by_keys(connection, sample, *CASE_COLUMNS)
     cases = cases_of(Batch.concat([judged, only_scored(background)]), model)
 
     raised, given = flags.latest_flags(connection, pks), [standing[pk] for pk in pks]

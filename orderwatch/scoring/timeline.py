@@ -100,6 +100,11 @@ class Timeline:
         return payment_failed(text_column(self.batch.orders, "status"))
 
     @cached_property
+    def failure_sources(self) -> Ints:
+        """A dense code for where each failed payment came from: its IP address, or else just itself."""
+        return _dense(np.where(self.key("ip") != 0, self.key("ip"), 1 + np.arange(len(self))) * self.failed)
+
+    @cached_property
     def credit(self) -> Mask:
         """Whether this is a credit note: money or goods going back."""
         returns = np.bincount(self.owners, self.quantity < 0, len(self)) > 0

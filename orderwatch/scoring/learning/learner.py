@@ -11,7 +11,7 @@ from orderwatch.scoring.learning.chances import fit_chances
 from orderwatch.scoring.learning.excuses import Excuse, relief
 from orderwatch.scoring.learning.ledger import Ledger
 from orderwatch.scoring.learning.suspicion import HALF_LIFE_DAYS, Suspicion, expected_shares
-from orderwatch.scoring.learning.trees import Examples, Trees, earned_weight
+from orderwatch.scoring.learning.trees import Examples, Trees, beats_guessing, earned_weight
 from orderwatch.scoring.learning.words import CONFIRMED_ALIKE, CONFIRMED_LINK, DISMISSED_LINK
 from orderwatch.scoring.profiles import FAMILIES, ODD_LINE, PRICE_GAP
 from orderwatch.scoring.reasons import Reason
@@ -71,7 +71,11 @@ class Learner:
         self.weight = 0.0
         self._trees: Trees | None = None
         priority, tested = self._fit_trees()
-        self.chances = fit_chances(priority[tested], lessons.confirmed[tested], lessons.weight[tested])
+        attempts = (
+            fit_chances(priority[m], lessons.confirmed[m], lessons.weight[m])
+            for m in (tested, lessons.reviewed)
+        )
+        self.chances = next(filter(None, attempts), None)
 
     def priorities(self, cases: Cases, *, fitted: bool = True) -> Floats:
         """Return each order's priority, on its score's scale. Unless `fitted`, the trees are left out."""
@@ -155,10 +159,12 @@ class Learner:
         if not (examples.teach(later) and examples.teach(~later)):
             return priority, reviews
 
-        trial = Trees(examples, ~later)
+        trial = Trees(examples, ~later).chances(examples.inputs[later])
+        if not beats_guessing(trial, examples, later):
+            return priority, reviews
         judged, others = used[later[: len(used)]], np.flatnonzero(later[len(used) :])
         held_out = (lessons.cases.take(judged), lessons.background.take(others))
-        chances = np.split(trial.chances(examples.inputs[later]), [len(judged)])
+        chances = np.split(trial, [len(judged)])
         moves = [
             (self._parts(each), self._gap(each, its)) for each, its in zip(held_out, chances, strict=True)
         ]
@@ -183,6 +189,7 @@ class Learner:
             inputs=np.vstack([self._inputs(judged), self._inputs(background)]),
             bad=np.r_[lessons.confirmed[used], np.zeros(count, bool)],
             judged=np.r_[np.ones(len(used), bool), np.zeros(count, bool)],
+            reviewed=np.r_[reviewed, np.zeros(count, bool)],
             weight=np.r_[np.where(reviewed, lessons.weight[used], thinned), np.full(count, each)],
             placed_at=np.r_[judged.placed_at, background.placed_at],
         )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from orderwatch.arrays import Floats, Ints, Mask
 
@@ -15,8 +16,10 @@ _HELD_OUT = 0.3
 _WEIGHTS = (0.0, 0.3, 0.6, 0.9)
 # By how many standard errors the trees must beat the ranking without them. Less than that is a tie.
 _MARGIN = 0.5
+# And by how many they must beat guessing, which useless verdicts do about one time in a hundred.
+_BEYOND_CHANCE = 2.3
 _RESAMPLES = 200
-_ENOUGH_OF_EACH = 3
+_ENOUGH_OF_EACH = 5
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Examples:
     inputs: Floats
     bad: Mask
     judged: Mask
+    reviewed: Mask
     weight: Floats
     placed_at: Ints
 
@@ -57,6 +61,21 @@ class Trees:
         """Return, for each row, the row of `among` that shares a leaf with it most often."""
         theirs = self._forest.apply(among)
         return np.array([(theirs == own).sum(axis=1).argmax() for own in self._forest.apply(inputs)])
+
+
+def beats_guessing(chances: Floats, examples: Examples, part: Mask) -> bool:
+    """Tell whether chances for a part separate bad from fine, by a Mann-Whitney test.
+
+    Reviewed orders are compared only with each other, since telling them from the rest proves nothing.
+    """
+    for stratum in (examples.reviewed[part], ~examples.reviewed[part]):
+        bad, ranks = examples.bad[part][stratum], pd.Series(chances[stratum]).rank().to_numpy()
+        pairs = bad.sum() * (~bad).sum()
+        if pairs and (ranks[bad] - ranks.mean()).sum() > _BEYOND_CHANCE * np.sqrt(
+            pairs * (len(bad) + 1) / 12
+        ):
+            return True
+    return False
 
 
 def earned_weight(priorities: Callable[[float], Floats], bad: Mask, weight: Floats) -> float:

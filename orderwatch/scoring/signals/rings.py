@@ -195,7 +195,7 @@ class FailedPayments(Signal):
 
 
 class RunOfDeclines(Signal):
-    """A failed payment among far more of them than usual, whoever they came from."""
+    """A failed payment among far more of them than usual, from all over."""
 
     code, family, unit = "declines_run", "declines", 1.2
 
@@ -215,7 +215,9 @@ class RunOfDeclines(Signal):
         failed, usual = scene.timeline.failed, scene.norms["failures"].values[0, 0]
         latest = scene.timeline.shop_history(scene.rows)
         count, orders = latest.count(failed) + 1, latest.sizes + 1
-        values = excess_surprise(count, orders * usual + 1) * failed[scene.rows]
+        # Failures from one IP address count once, or an attack would make every other failure look odd.
+        values = excess_surprise(latest.others(scene.timeline.failure_sources) + 1, orders * usual + 1)
+        values *= failed[scene.rows]
         return Measure(values, {"actual": count, "orders": orders, "usual": np.full(len(count), usual)})
 
     def word(self, facts: Facts, order: Record) -> str:
