@@ -23,7 +23,7 @@ BUDGET = 0.01
 
 
 def measure(path, with_peers):
-    orders, bad = read_labelled(path, Config(), "label", lambda _: None)
+    orders, _, bad = read_labelled(path, Config(), "label", lambda _: None)
     wrong = np.random.default_rng(0).random(len(bad)) < 0.1
     reviewers = {
         "Orderwatch": None,

@@ -3,6 +3,7 @@
 usage: python benchmarks/shops.py [--seeds N] [--sizes 20 500 20000]
 
 Each shop is replayed as by `orderwatch backtest`, once clean and once with trouble planted throughout.
+Every planted order counts but the first of a double submit, which is innocent.
 """
 
 import argparse
@@ -12,7 +13,7 @@ from datetime import UTC, datetime
 import numpy as np
 
 from orderwatch.demo.shop import Shop
-from orderwatch.demo.trouble import KINDS
+from orderwatch.demo.trouble import KINDS, double_submit
 from orderwatch.monitor.backtest import replay
 from orderwatch.monitor.config import Config
 from orderwatch.orders import Batch
@@ -34,7 +35,7 @@ def simulate(seed, size, troubles):
         if turn < troubles:
             kind = KINDS[turn % len(KINDS)]
             bad = kind(shop, edges[turn + 1])
-            planted |= {order["order_id"]: (kind.__name__, turn) for order in bad}
+            planted |= {order["order_id"]: (kind.__name__, turn) for order in bad[kind is double_submit :]}
             orders += bad
         parts.append(Batch.from_records(orders))
     batch = Batch.concat(parts)

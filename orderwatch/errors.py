@@ -16,6 +16,14 @@ class InputError(OrderwatchError):
     """A file or value cannot be read."""
 
 
+class AmbiguityError(InputError):
+    """A value can be read in two ways, and nothing settles which."""
+
+
+class SourceError(OrderwatchError):
+    """Another system that orders are fetched from does not answer as it should."""
+
+
 class StorageError(OrderwatchError):
     """The database cannot be opened or written."""
 

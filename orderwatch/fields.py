@@ -42,6 +42,8 @@ DEFAULT_STORE = "default"
 EXTRA = "extra:"
 Role = Literal["number", "category", "identity", "shown"]
 
+WEBHOOKS = ("shopify", "woocommerce", "stripe")
+
 # With fewer orders than this there is no model, and orders wait for their scores.
 MIN_ORDERS = 50
 

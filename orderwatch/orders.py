@@ -99,11 +99,12 @@ class Batch:
 
 @dataclass(frozen=True)
 class Rejected:
-    """An input row that could not become an order, kept with the reason."""
+    """An input row that could not become an order, kept with the reason and its order's `others`."""
 
     row: int
     reason: str
     text: str
+    others: str = ""
 
 
 def order_name(order: Record) -> str:

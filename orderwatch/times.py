@@ -24,6 +24,11 @@ def to_datetime(moment: int, timezone: str = "UTC") -> datetime:
     return (_EPOCH + timedelta(microseconds=int(moment))).astimezone(ZoneInfo(timezone))
 
 
+def iso_time(moment: int, timezone: str) -> str:
+    """Return a moment for programs to read: `2026-03-06T14:05:00+01:00`."""
+    return to_datetime(moment, timezone).isoformat(timespec="seconds")
+
+
 def spoken_time(moment: int, timezone: str) -> str:
     """Return a moment as people write it: `6 Mar 2026, 14:05`."""
     local = to_datetime(moment, timezone)

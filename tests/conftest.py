@@ -1,5 +1,8 @@
 import os
 import shutil
+import subprocess
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from hypothesis import settings
@@ -50,10 +53,35 @@ def shop():
     return trained_shop().reopened()
 
 
+def required(path, what):
+    if not path:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+    return path
+
+
 @pytest.fixture
 def browser():
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if not path:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on the PATH")
+    found = map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))
+    path = required(next(filter(None, found), None), "Chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=["--disable-background-networking"])
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """The URL of a server of our own, on a socket in a temporary folder."""
+    initdb = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+    programs = Path(required(initdb, "PostgreSQL")).resolve().parent
+    user = "postgres" if os.geteuid() == 0 else None  # It refuses to run as root.
+    with TemporaryDirectory() as home:
+        if user:
+            shutil.chown(home, user)
+
+        def run(program, *arguments):
+            command = [programs / program, "-D", f"{home}/data", *arguments]
+            subprocess.run(command, user=user, cwd=home, check=True, stdout=subprocess.DEVNULL)
+
+        run("initdb", "--no-sync", "--auth=trust", "--username=shop")
+        run("pg_ctl", "-o", f"-c listen_addresses= -k {home} -F", "start")
+        yield f"postgresql://shop@/postgres?host={home}"
+        run("pg_ctl", "-m", "immediate", "stop")

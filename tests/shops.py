@@ -14,6 +14,7 @@ from orderwatch.demo.stream import write_orders
 from orderwatch.monitor.config import Config
 from orderwatch.monitor.export import Selection, export_orders
 from orderwatch.monitor.ingest import import_paths
+from orderwatch.monitor.payments import attach_payments
 from orderwatch.monitor.ranking import rank_queue
 from orderwatch.monitor.review import give_verdicts
 from orderwatch.monitor.scoring import score_pending
@@ -87,9 +88,14 @@ class Desk:
 
     def take(self, content, name=None):
         stored = self.store(content, name)
+        self.tick()
+        return stored
+
+    def tick(self):
+        """Do what the service does after reading."""
+        attach_payments(self.context)
         score_pending(self.context)
         rank_queue(self.context)
-        return stored
 
     def status(self):
         return shop_status(self.context)

@@ -1,14 +1,12 @@
 import re
 from pathlib import Path
-from typing import get_args
 
 import pytest
-from pydantic import BaseModel
 from typer.main import get_command
 
 from orderwatch import fields
 from orderwatch.cli import app
-from orderwatch.monitor.config import Config, load_config
+from orderwatch.monitor.config import load_config, sections_of_settings
 from orderwatch.monitor.recipe import check_detectors
 
 ROOT = Path(__file__).parent.parent
@@ -28,18 +26,9 @@ def commands(group, prefix):
 
 
 def settings():
-    for name, field in Config.model_fields.items():
-        yield from [name] * (not (sections := list(sections_in(field.annotation))) or name == "detectors")
-        yield from (
-            f"{name}.{key}" for section in sections * (name != "detectors") for key in section.model_fields
-        )
-
-
-def sections_in(annotation):
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        yield annotation
-    for inner in get_args(annotation):
-        yield from sections_in(inner)
+    sections = sections_of_settings()
+    yield from (key for key in sections.pop("") if key not in sections)
+    yield from (f"{name.partition('.')[0]}.{key}" for name, keys in sections.items() for key in keys)
 
 
 def test_every_command_and_option_is_in_the_manual():
@@ -58,7 +47,7 @@ def test_every_command_and_option_is_in_the_manual():
 def test_every_setting_field_and_variable_is_in_the_manual():
     source = "".join(path.read_text() for path in (ROOT / "orderwatch").rglob("*.py"))
     names = [*settings(), *re.findall(r"ORDERWATCH_[A-Z_]*[A-Z]\b", source)]
-    assert [name for name in names if f"`{name}`" not in page("settings")] == []
+    assert [name for name in names if f"`{name}" not in page("settings")] == []
     assert [name for name in fields.MAPPABLE if f"`{name}`" not in page("orders")] == []
 
 

@@ -18,15 +18,22 @@ def test_it_listens_on_this_machine_only_by_default():
     assert Config().web.host == "127.0.0.1"
 
 
-def test_every_other_route_needs_a_sign_in(stocked):
+def test_every_other_route_needs_a_sign_in_or_a_token(stocked):
     client = Client(stocked, signed_in=False)
-    rules = [rule for rule in client.app.url_map.iter_rules() if rule.endpoint not in OPEN]
+    rules = [
+        rule
+        for rule in client.app.url_map.iter_rules()
+        if rule.endpoint not in OPEN and "webhooks" not in rule.rule
+    ]
     assert len(rules) > 10
     for rule in rules:
-        path = re.sub(r"<.*?>", "1", re.sub(r"<any\((\w+).*?>", r"\1", rule.rule))
+        path = re.sub(r"<.*?>", "1", re.sub(r"<any\((\w+).*?>", r"\1", rule.rule)).replace(
+            "uploads/1", "uploads/" + "1" * 64
+        )
+        refusal = (401, None) if path.startswith("/api/") else (302, "/sign-in")
         for method in rule.methods:
             response = client.http.open(path, method=method)
-            assert (response.status_code, response.location) == (302, "/sign-in"), (method, path)
+            assert (response.status_code, response.location) == refusal, (method, path)
 
 
 def test_the_first_link_works_once_and_within_a_day(desk):
@@ -143,7 +150,7 @@ def test_empty_and_warming_up_pages_say_what_is_needed(desk):
     desk.take("order_id,placed_at,total\n1,2026-02-01,5\n2,soon,5\n")
     assert "1 of the 50 orders needed" in client.text("/")
     assert "Not scored yet" in client.text("/orders/1")
-    assert "placed_at is not a date" in client.text("/status")
+    assert "placed_at is not a date" in client.text("/sources")
     assert "2,soon,5" in client.http.get("/export/rejected.csv").text
 
 

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orderwatch.errors import InputError
-from orderwatch.sources import table
+from orderwatch.sources import contents
+from orderwatch.sources.files import OrderFile
 from orderwatch.sources.options import ReadOptions
-from orderwatch.sources.reader import read_orders
 from orderwatch.times import from_datetime, to_datetime
 
 CLEAN = """order_id,placed_at,customer_id,total,shipping_country,note
@@ -23,7 +23,8 @@ CLEAN = """order_id,placed_at,customer_id,total,shipping_country,note
 
 def reading(content, name="orders.csv", **options):
     Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return read_orders(Path(name), ReadOptions(**options))
+    (whole,) = OrderFile(Path(name), ReadOptions(**options)).readings()
+    return whole
 
 
 def read(content, name="orders.csv", **options):
@@ -111,7 +112,7 @@ def test_a_file_that_cannot_be_orders_says_why(content, complaint):
 
 
 def test_a_file_that_unpacks_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(table, "MAX_FILE_BYTES", 2**20)
+    monkeypatch.setattr(contents, "MAX_FILE_BYTES", 2**20)
     with pytest.raises(InputError, match="more than 1 MB"):
         read(gzip.compress(b"0" * 2**21), "orders.csv.gz")
 
@@ -129,11 +130,11 @@ def test_bad_rows_are_kept_with_their_numbers_and_the_rest_goes_in():
         '7.41E+12,2026-01-01,5\n6,2026-01-01,5,surplus\n7,"2026-01-01,5\n8,2026-01-01,5\n'
     )
     assert found.batch.orders["order_id"].tolist() == ["1", "8"]
-    reasons = {each.row: each.reason for each in found.rejected}
+    reasons = {each.row: each.reason for each in found.rejected()}
     words = {3: "not a date", 4: "not a number", 5: "no order id", 6: "spreadsheet", 7: "4 cells", 8: "date"}
     assert reasons.keys() == words.keys()
     assert all(words[row] in reason for row, reason in reasons.items())
-    assert found.rejected[0].text == "2,someday,5"
+    assert found.rejected()[0].text == "2,someday,5"
 
 
 def test_lines_make_an_order_whether_adjacent_or_not():
@@ -168,7 +169,7 @@ def test_full_card_numbers_are_kept_only_as_keyed_hashes():
     found = reading(text + "3,never,5,4242424242424242\n", card_key=b"one")
     first, second = found.batch.records()
     assert first["card_id"] == second["card_id"] != read(text, card_key=b"another")[0]["card_id"]
-    assert "42424242" not in repr([first, second, found.rejected]).replace(" ", "")
+    assert "42424242" not in repr([first, second, found.rejected()]).replace(" ", "")
 
 
 def as_csv(rows, delimiter=","):
@@ -212,7 +213,7 @@ def test_times_are_read_in_any_spelling(moment, spelling):
 )
 def test_every_row_becomes_an_order_or_is_rejected(cells):
     found = reading(as_csv([("id", "date", "total"), *((f"o{at}", *pair) for at, pair in enumerate(cells))]))
-    kept = found.batch.orders["order_id"].tolist() + [each.text.split(",")[0] for each in found.rejected]
+    kept = found.batch.orders["order_id"].tolist() + [each.text.split(",")[0] for each in found.rejected()]
     assert sorted(kept) == sorted(f"o{at}" for at in range(len(cells)))
 
 

@@ -25,7 +25,7 @@ def in_pieces(orders, number):
 def test_a_first_import_scores_as_scan_does(desk, shop, folder):
     desk.take(trained_shop().orders[-900:] + trouble.price_slip(shop, NOON), "all.csv")
     config = desk.context.config
-    scan = scan_orders(read_files([folder / "all.csv"], config, lambda _: None), config)
+    scan = scan_orders(*read_files([folder / "all.csv"], config, lambda _: None))
     expected = scan.table(scan.ranking(everything=True)).fillna("").to_dict("records")
     stored = desk.export()
     for name in ("score", "flagged", "reasons"):

@@ -2,8 +2,9 @@ import gzip
 
 import pytest
 
-from orderwatch.monitor.config import Source
-from orderwatch.monitor.ingest import holding, ingest_file
+from orderwatch.monitor.config import FileSource
+from orderwatch.monitor.ingest import ingest_file, source_name
+from orderwatch.monitor.intake import holding
 from orderwatch.monitor.scoring import score_pending
 from orderwatch.monitor.watch import FINISH, SETTLE, Watcher
 
@@ -17,7 +18,7 @@ class Inbox:
         self.restart()
 
     def restart(self):
-        self.watcher = Watcher(self.desk.context, [Source(path=self.path)])
+        self.watcher = Watcher(self.desk.context, [FileSource(path=self.path)])
 
     def write(self, content, name="orders.csv", mode="ab"):
         with (self.path / name).open(mode) as file:
@@ -97,7 +98,7 @@ def test_a_missing_folder_is_reported(inbox, desk):
 def test_a_file_is_stored_to_its_end_before_any_of_it_is_scored(stocked, folder):
     path = folder / "late.csv"
     path.write_text(HEADER + "1,2026-02-14,A,1,5\n")
-    with holding(stocked.context, [path]):
+    with holding(stocked.context, [source_name(path)]):
         ingest_file(stocked.context, path)
         assert score_pending(stocked.context) == 0
     assert score_pending(stocked.context) == 1

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from orderwatch.cli import backtest, files, service, setup
+from orderwatch.cli import backtest, files, service, setup, tokens
 from orderwatch.errors import OrderwatchError
 
 app = typer.Typer(
@@ -25,6 +25,7 @@ app.command()(backtest.backtest)
 app.command()(setup.status)
 app.command()(setup.init)
 app.add_typer(setup.user, name="user")
+app.add_typer(tokens.token, name="token")
 
 
 def main() -> None:

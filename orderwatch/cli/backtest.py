@@ -48,7 +48,7 @@ def backtest(
     chosen, share = configured(config, settings, mapping), _share(budget)
     delay = None if outcomes_after is None else _delay(outcomes_after)
     learns = verdicts or delay is not None
-    orders, bad = read_labelled(file, chosen, label or ("label" if learns else None), tell_file)
+    orders, chosen, bad = read_labelled(file, chosen, label or ("label" if learns else None), tell_file)
     reviewer = ScriptedReviewer(bad, verdicts, delay) if learns and bad is not None else None
     with typer.progressbar(length=ROUNDS, label="Replaying", file=sys.stderr) as bar:
         result = replay(orders, chosen, share, reviewer, lambda: bar.update(1))

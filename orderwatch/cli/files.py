@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from orderwatch.cli.options import ConfigFile, Files, Mapping, Output, Settings, configured
-from orderwatch.cli.output import counted, show, start_logging, tell, tell_file, tell_rows, write_out
+from orderwatch.cli.output import (
+    ProgressBar,
+    counted,
+    show,
+    start_logging,
+    tell,
+    tell_file,
+    tell_rows,
+    write_out,
+)
 from orderwatch.errors import InputError
 from orderwatch.fields import MIN_ORDERS
 
@@ -33,7 +42,7 @@ def scan(
     from orderwatch.monitor.scan import read_files, scan_orders
 
     chosen = configured(config, settings, mapping)
-    orders = read_files(files, chosen, tell_file)
+    orders, chosen = read_files(files, chosen, tell_file, ProgressBar())
     if not len(orders):
         raise InputError(f"No orders could be read from {', '.join(map(str, files))}.")
     result = scan_orders(orders, chosen, everything)
@@ -56,6 +65,7 @@ def import_files(
     """
     from orderwatch.monitor.context import open_context
     from orderwatch.monitor.ingest import import_paths
+    from orderwatch.monitor.payments import attach_payments
     from orderwatch.monitor.ranking import rank_queue
     from orderwatch.monitor.recipe import check_detectors
     from orderwatch.monitor.scoring import score_pending
@@ -66,7 +76,8 @@ def import_files(
     check_detectors(chosen)
     start_logging()
     with open_context(chosen) as context:
-        errors = import_paths(context, files, tell_stored)
+        errors = import_paths(context, files, tell_stored, ProgressBar())
+        attach_payments(context)
         score_pending(context)
         refit_if_due(context)
         rank_queue(context)
@@ -148,8 +159,8 @@ def tell_stored(stored: "Stored") -> None:
 
 
 def _tell_scan(result: "Scan", timezone: str) -> None:
-    if result.roles:
-        tell("Other columns: " + ", ".join(f"{name} ({role})" for name, role in result.roles.items()))
+    if used := [f"{name} ({role})" for name, role in result.roles.items() if role != "shown"]:
+        tell(f"Other columns in use: {', '.join(used)}")
     if result.model is None:
         needed = f"{len(result.orders)} of the {MIN_ORDERS} orders needed"
         tell(f"Too little history to score: {needed}. Only double submits are flagged.")

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,6 +8,7 @@ import typer
 
 if TYPE_CHECKING:
     from orderwatch.monitor.config import Config
+    from orderwatch.monitor.context import Context
 
 ConfigFile = Annotated[
     Path | None,
@@ -19,7 +21,10 @@ Mapping = Annotated[
     list[str] | None,
     typer.Option("--map", metavar="FIELD=COLUMN", help="Say which column holds a field. Can be repeated."),
 ]
-Files = Annotated[list[Path], typer.Argument(metavar="FILE...", help="CSV files of orders, gzipped or not.")]
+Files = Annotated[
+    list[Path],
+    typer.Argument(metavar="FILE...", help="Files of orders: CSV, xlsx, JSON, JSON Lines or Parquet."),
+]
 Port = Annotated[int | None, typer.Option(min=0, max=65535, help="The port for the pages. [default: 8080]")]
 Output = Annotated[Path | None, typer.Option(metavar="FILE", help="Write to a file: .csv, .jsonl or .xlsx.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -30,3 +35,12 @@ def configured(path: Path | None, settings: list[str] | None, mapping: list[str]
     from orderwatch.monitor.config import load_config
 
     return load_config(path, [*(settings or ()), *(f"columns.{pair}" for pair in mapping or ())])
+
+
+def opened(
+    path: Path | None, settings: list[str] | None, create: bool = False
+) -> AbstractContextManager["Context"]:
+    """Open the configured database."""
+    from orderwatch.monitor.context import open_context
+
+    return open_context(configured(path, settings), create=create)

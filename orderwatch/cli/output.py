@@ -52,8 +52,16 @@ def describe_layout(mapping: Mapping[str, str], formats: Mapping[str, str]) -> s
 
 def tell_file(report: "FileReport", changes: str = "") -> None:
     """Say how a file was read."""
+    from orderwatch.sources.presets import presets
+
     rejected = f", {counted(len(report.rejected), 'row')} rejected" if report.rejected else ""
-    tell(f"{report.path}: {counted(report.orders, 'order')}{changes}{rejected}")
+    if report.payments:
+        payments = f"{counted(report.payments, 'payment')} for the shop's orders{rejected}"
+        tell(f"{report.path}: {payments}. To count them as orders: --set stripe.role=orders")
+    else:
+        tell(f"{report.path}: {counted(report.orders, 'order')}{changes}{rejected}")
+    if report.layout.preset:
+        tell(f"  format: {presets()[report.layout.preset].name}")
     tell(f"  columns: {describe_layout(report.layout.mapping, report.layout.formats)}")
     if report.extras:
         tell(f"  also kept: {', '.join(report.extras)}")
@@ -87,6 +95,22 @@ def write_out(pieces: Iterable[bytes], path: Path | None, spare: Sequence[Path] 
     finally:
         if partial != path:
             partial.unlink(missing_ok=True)
+
+
+class ProgressBar:
+    """Draws a bar on a terminal, for each file that is large enough to report its progress in steps."""
+
+    def __init__(self) -> None:
+        self._bar: Any = None
+
+    def __call__(self, share: float) -> None:
+        if self._bar is None and 0 < share < 1 and sys.stderr.isatty():
+            self._bar = typer.progressbar(length=100, label="Reading", file=sys.stderr).__enter__()
+        if self._bar is not None:
+            self._bar.update(round(100 * share) - self._bar.pos)
+            if share >= 1:
+                self._bar.render_finish()
+                self._bar = None
 
 
 def start_logging(timed: bool = False) -> None:

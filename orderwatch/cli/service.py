@@ -15,7 +15,7 @@ from orderwatch.cli.options import ConfigFile, Mapping, Port, Settings, configur
 from orderwatch.cli.output import show, start_logging, tell
 
 if TYPE_CHECKING:
-    from orderwatch.monitor.config import Config, Source
+    from orderwatch.monitor.config import Config, FileSource
     from orderwatch.monitor.ingest import Stored
 
 
@@ -32,35 +32,40 @@ def run(
 
     Example: orderwatch run inbox/
     """
-    from orderwatch.monitor.config import Source
+    from orderwatch.monitor.config import FileSource
     from orderwatch.monitor.recipe import check_detectors
 
     chosen = configured(config, settings, mapping)
     check_detectors(chosen)
-    known = {source.path.resolve() for source in chosen.sources}
-    watched = [*chosen.sources, *(Source(path=path) for path in paths or () if path.resolve() not in known)]
+    known = {source.path.resolve() for source in chosen.file_sources}
+    watched = [
+        *chosen.file_sources,
+        *(FileSource(path=path) for path in paths or () if path.resolve() not in known),
+    ]
     for source in watched:
         tell(f"Watching {source.path}")
-    if not watched:
-        tell("Watching nothing. Name a folder, as in `orderwatch run inbox/`, or use `orderwatch import`.")
+        if not source.path.suffix and not source.path.exists() and source.path.parent.is_dir():
+            source.path.mkdir()
+    for polled in chosen.polled_sources:
+        tell(f"Polling {polled.name}")
     _serve(chosen, watched, port, tell_stored, nullcontext())
 
 
 def demo(port: Port = None) -> None:
     """Try Orderwatch on a simulated shop whose orders keep coming. Its database goes when it stops."""
     from orderwatch.demo.stream import TIMEZONE, streaming
-    from orderwatch.monitor.config import Config, Source
+    from orderwatch.monitor.config import Config, FileSource
 
     with TemporaryDirectory(prefix="orderwatch-demo-") as folder:
         inbox = Path(folder, "inbox")
         chosen = Config(timezone=TIMEZONE, database=Path(folder, "demo.db"))
         tell(f"Simulating a coffee roaster's shop, in {folder}")
-        _serve(chosen, [Source(path=inbox)], port, lambda _: None, streaming(inbox))
+        _serve(chosen, [FileSource(path=inbox)], port, lambda _: None, streaming(inbox))
 
 
 def _serve(
     config: "Config",
-    watched: Sequence["Source"],
+    watched: Sequence["FileSource"],
     port: int | None,
     announce: Callable[["Stored"], None],
     feed: AbstractContextManager[None],

@@ -2,13 +2,12 @@
 
 import json
 import sys
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from orderwatch.cli.options import AsJson, ConfigFile, Settings, configured
+from orderwatch.cli.options import AsJson, ConfigFile, Settings, opened
 from orderwatch.cli.output import counted, describe_layout, show
 from orderwatch.times import SECOND, spoken_duration
 
@@ -41,7 +40,7 @@ def status(as_json: AsJson = False, config: ConfigFile = None, settings: Setting
     """Show counts, sources, the model's age, what was assumed, and what is wrong or not active yet."""
     from orderwatch.monitor.status import shop_status
 
-    with _opened(config, settings) as context:
+    with opened(config, settings) as context:
         found = shop_status(context)
     if as_json:
         typer.echo(json.dumps(found, indent=2))
@@ -54,7 +53,7 @@ def add(name: Name, config: ConfigFile = None, settings: Settings = None) -> Non
     """Add a user. The password is asked for, or piped in. With none, they get a one-time link."""
     from orderwatch.monitor.accounts import add_user
 
-    with _opened(config, settings, create=True) as context:
+    with opened(config, settings, create=True) as context:
         password = _ask("Password (empty for a sign-in link)", default="", secret=True)
         add_user(context, name, password or None)
         show(f"Added {name}.")
@@ -67,7 +66,7 @@ def password(name: Name, config: ConfigFile = None, settings: Settings = None) -
     """Set a user's password, which signs them out everywhere and enables them again."""
     from orderwatch.monitor.accounts import set_password
 
-    with _opened(config, settings) as context:
+    with opened(config, settings) as context:
         set_password(context, name, _ask("New password", default="", secret=True))
     show(f"Set the password of {name}.")
 
@@ -75,7 +74,7 @@ def password(name: Name, config: ConfigFile = None, settings: Settings = None) -
 @user.command()
 def link(name: Name, config: ConfigFile = None, settings: Settings = None) -> None:
     """Print a link that signs a user in once."""
-    with _opened(config, settings) as context:
+    with opened(config, settings) as context:
         _show_link(context, name)
 
 
@@ -84,7 +83,7 @@ def disable(name: Name, config: ConfigFile = None, settings: Settings = None) ->
     """End a user's access. Their name stays on their verdicts."""
     from orderwatch.monitor.accounts import disable_user
 
-    with _opened(config, settings) as context:
+    with opened(config, settings) as context:
         disable_user(context, name)
     show(f"Disabled {name}.")
 
@@ -94,20 +93,12 @@ def list_all(config: ConfigFile = None, settings: Settings = None) -> None:
     """List the users."""
     from orderwatch.monitor.accounts import list_users
 
-    with _opened(config, settings) as context:
+    with opened(config, settings) as context:
         for each in list_users(context):
             show(
                 each.name
                 + (" (disabled)" if each.disabled else "" if each.password_hash else " (no password)")
             )
-
-
-def _opened(
-    config: Path | None, settings: list[str] | None, create: bool = False
-) -> AbstractContextManager["Context"]:
-    from orderwatch.monitor.context import open_context
-
-    return open_context(configured(config, settings), create=create)
 
 
 def _ask(question: str, default: str, secret: bool = False) -> str:
@@ -133,22 +124,20 @@ def _show_status(found: dict[str, Any]) -> None:
     for name in ("orders", "scored", "rejected", "open_flags"):
         show(f"{name.replace('_', ' ').capitalize():<12}{found[name]:>10,}")
     model, assumed = found["model"], found["assumed"]
-    sources = [
-        line
-        for source in found["sources"][:_SOURCES_LISTED]
-        for line in (
-            f"{source['path']}, read {source['last_read_at']}, {counted(source['rejected'], 'row')} rejected",
-            f"  {describe_layout(source['mapping'], source['formats'])}",
-        )
-    ]
+    sources = [line for source in found["sources"][:_SOURCES_LISTED] for line in _source_lines(source)]
+    unmatched = found["unmatched_payments"]
     unlisted = len(found["sources"]) - _SOURCES_LISTED
     sections = {
         "Problems": found["problems"],
         "Model": model and _model_lines(model),
         "Learning": learning_lines(found),
-        "Sources": sources + [f"and {unlisted:,} read earlier"] * (unlisted > 0),
+        "Sources": sources + [f"and {unlisted:,} read earlier"] * (unlisted > 0) + found["waiting"],
+        f"Payments with no order ({unmatched['count']:,})": [
+            f"{p['kind']} {p['id']}, {p['amount']} {p['currency'] or ''}, {p['at']}"
+            for p in unmatched["latest"][:_SOURCES_LISTED]
+        ],
         "Latest rejected rows": [
-            f"{r['path']}, row {r['row']}: {r['reason']}" for r in found["rejected_rows"]
+            f"{r['source']}, row {r['row']}: {r['reason']}" for r in found["rejected_rows"]
         ],
         "Assumed": [
             f"Times with no offset are in {assumed['timezone']}.",
@@ -172,3 +161,18 @@ def _model_lines(model: dict[str, Any]) -> list[str]:
         f"Detectors: {', '.join(model['detectors'])}",
         f"A score of {model['flag_line']:.1f} or more is a flag.",
     ]
+
+
+def _source_lines(source: dict[str, Any]) -> list[str]:
+    counts = f"{counted(source['orders'], 'order')}, {counted(source['rejected'], 'row')} rejected"
+    lines = [
+        f"{source['name']}" + f" ({source['format']})" * bool(source["format"]),
+        f"  {counts}, last read {source['last_read_at']}",
+    ]
+    if source["lag_seconds"] is not None:
+        lines.append(f"  Its newest order took {spoken_duration(source['lag_seconds'] * SECOND)} to arrive.")
+    if source["cannot_reveal"]:
+        lines.append(f"  Its fields cannot reveal {'; '.join(source['cannot_reveal'])}.")
+    return lines + [f"  Columns: {describe_layout(source['mapping'], source['formats'])}"] * bool(
+        source["mapping"]
+    )

@@ -101,6 +101,14 @@ def flagged_keys(connection: Connection, only_open: bool, first: int, last: int)
     return list(connection.scalars(query.order_by(*_RANK)))
 
 
+def flags_after(connection: Connection, after: int, limit: int, only_open: bool) -> Sequence[AnyRow]:
+    """Return the id and order of the standing flags raised after one, oldest first."""
+    query = select(_FLAGS.id, _FLAGS.order_pk).where(
+        _FLAGS.id > after, _FLAGS.open if only_open else _STANDING
+    )
+    return connection.execute(query.order_by(_FLAGS.id).limit(limit)).all()
+
+
 def causes_near(connection: Connection, keys: Iterable[int], first: int, last: int) -> Sequence[AnyRow]:
     """Return every cause of each standing flag that has one of the keys in a span of time."""
     near = select(_CAUSES.flag_id).where(among(_CAUSES.key, keys), _CAUSES.placed_at.between(first, last))

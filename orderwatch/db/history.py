@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from sqlalchemy import ColumnElement, Connection, and_, func, select, true
 
 from orderwatch.db import tables
-from orderwatch.db.dialect import listed
+from orderwatch.db.dialect import among, listed
 
 _ORDERS, _IDENTITIES = tables.orders.c, tables.identities.c
 PENDING = _ORDERS.scored_version < _ORDERS.version
@@ -14,14 +14,17 @@ PENDING = _ORDERS.scored_version < _ORDERS.version
 _SPARE_ORDERS = 1000
 
 
-def next_pending(connection: Connection, limit: int, held_sources: Sequence[int]) -> list[tuple[int, int]]:
-    """Return the key and time of the earliest waiting orders.
+def next_pending(
+    connection: Connection, limit: int, held_sources: Sequence[int], only: Sequence[int] | None = None
+) -> list[tuple[int, int]]:
+    """Return the key and time of the earliest waiting orders, or of those among `only`.
 
     They are cut short where they lie far apart, since every order in between is loaded as their history.
     """
     free = _ORDERS.source_id.is_(None) | _ORDERS.source_id.not_in(held_sources) if held_sources else true()
+    chosen = free if only is None else among(_ORDERS.pk, only)
     query = (
-        select(_ORDERS.pk, _ORDERS.placed_at).where(PENDING, free).order_by(_ORDERS.placed_at).limit(limit)
+        select(_ORDERS.pk, _ORDERS.placed_at).where(PENDING, chosen).order_by(_ORDERS.placed_at).limit(limit)
     )
     pending = [(pk, placed_at) for pk, placed_at in connection.execute(query)]
     while len(pending) > 1 and more_than(

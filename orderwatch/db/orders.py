@@ -75,7 +75,7 @@ def update_orders(connection: Connection, batch: Batch, source_id: int | None) -
     """Store new versions of loaded orders."""
     pks = keys_of(batch)
     columns = _columns(batch.orders.drop(columns=["pk", "order_id", "store"]), tables.orders)
-    columns |= {"key": pks.tolist(), "source_id": [source_id] * len(batch)}
+    columns |= {"key": pks.tolist()} | ({"source_id": [source_id] * len(batch)} if source_id else {})
     execute_many(connection, update(tables.orders).where(_ORDERS.pk == bindparam("key")), columns)
     connection.execute(delete(tables.lines).where(among(_LINES.order_pk, pks.tolist())))
     _insert_lines(connection, batch, pks)

@@ -1,4 +1,4 @@
-"""What is known about each file read: its position, its rejected rows and its extra columns."""
+"""What is known about each source: its position, its rejected rows and its extra columns."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -14,7 +14,7 @@ _SOURCES, _REJECTED, _COLUMNS = tables.sources.c, tables.rejected.c, tables.extr
 
 
 def all_sources(connection: Connection) -> Sequence[AnyRow]:
-    """Return every file ever read, the latest first, each with its count of `rejected` rows."""
+    """Return every source ever read, the latest first, each with its count of `rejected` rows."""
     rejected = select(func.count()).where(_REJECTED.source_id == _SOURCES.id).scalar_subquery()
     query = select(tables.sources, rejected.label("rejected")).where(_SOURCES.last_read_at.is_not(None))
     return connection.execute(query.order_by(_SOURCES.last_read_at.desc(), _SOURCES.id.desc())).all()
@@ -22,34 +22,47 @@ def all_sources(connection: Connection) -> Sequence[AnyRow]:
 
 def stamps(connection: Connection) -> dict[str, str | None]:
     """Return each file's size and time as they were when it was last read to its end."""
-    return dict(connection.execute(select(_SOURCES.path, _SOURCES.stamp)).all())
+    return dict(connection.execute(select(_SOURCES.name, _SOURCES.stamp)).all())
 
 
-def hold_sources(connection: Connection, paths: Sequence[str], until: int | None) -> None:
-    """Keep the files' orders from being scored until a moment, or release them with None."""
-    connection.execute(insert_new(tables.sources), [{"path": path} for path in paths])
-    connection.execute(update(tables.sources).where(among(_SOURCES.path, paths)).values(held_until=until))
+def hold_sources(connection: Connection, names: Sequence[str], kind: str, until: int | None) -> None:
+    """Keep the sources' orders from being scored until a moment, or release them with None."""
+    connection.execute(insert_new(tables.sources), [{"name": name, "kind": kind} for name in names])
+    connection.execute(update(tables.sources).where(among(_SOURCES.name, names)).values(held_until=until))
 
 
 def held_sources(connection: Connection, now: int) -> list[int]:
-    """Return the ids of the files that are on their way in."""
+    """Return the ids of the sources that are on their way in."""
     return list(connection.scalars(select(_SOURCES.id).where(_SOURCES.held_until > now)))
 
 
-def abandoned_paths(connection: Connection, since: int) -> list[str]:
+def abandoned_names(connection: Connection, since: int) -> list[str]:
     """Return the files that were left partly stored before a moment."""
     return list(
-        connection.scalars(select(_SOURCES.path).where(_SOURCES.partly_stored, _SOURCES.last_read_at < since))
+        connection.scalars(select(_SOURCES.name).where(_SOURCES.partly_stored, _SOURCES.last_read_at < since))
     )
 
 
-def source_at(connection: Connection, path: str) -> AnyRow:
-    """Return the record of a file that has been held."""
-    return connection.execute(select(tables.sources).where(_SOURCES.path == path)).one()
+def find_source(connection: Connection, name: str) -> AnyRow | None:
+    """Return a source's record."""
+    return connection.execute(select(tables.sources).where(_SOURCES.name == name)).first()
+
+
+def source_named(connection: Connection, name: str, kind: str) -> AnyRow:
+    """Return a source's record, making it if this is the first time."""
+    created = tables.sources.insert().values(name=name, kind=kind).returning(tables.sources)
+    return find_source(connection, name) or connection.execute(created).one()
+
+
+def any_from(connection: Connection, platforms: Sequence[str]) -> bool:
+    """Tell whether one of some platforms has delivered orders."""
+    return bool(
+        connection.scalar(select(func.count()).where(_SOURCES.platform.in_(platforms), _SOURCES.orders > 0))
+    )
 
 
 def update_source(connection: Connection, source_id: int, **values: Any) -> None:
-    """Change a file's record."""
+    """Change a source's record."""
     connection.execute(update(tables.sources).where(_SOURCES.id == source_id).values(values))
 
 
@@ -65,9 +78,12 @@ def reopen_rejected(connection: Connection, source_id: int, file_digest: str, fi
     connection.execute(delete(tables.rejected).where(*same_reading, _REJECTED.row >= first_row))
 
 
-def latest_rejected(connection: Connection, limit: int | None) -> Sequence[AnyRow]:
-    """Return rejected rows with their file's `path`, from the latest reading back."""
-    query = select(tables.rejected, _SOURCES.path).join(tables.sources)
+def latest_rejected(
+    connection: Connection, limit: int | None, source_id: int | None = None
+) -> Sequence[AnyRow]:
+    """Return rejected rows with their source's `name`, from the latest reading back."""
+    query = select(tables.rejected, _SOURCES.name).join(tables.sources)
+    query = query.where(_REJECTED.source_id == source_id) if source_id else query
     return connection.execute(query.order_by(_REJECTED.rejected_at.desc(), _REJECTED.id).limit(limit)).all()
 
 

@@ -53,7 +53,17 @@ sources = Table(
     "sources",
     metadata,
     _id(),
-    _required("path", Text, unique=True),
+    _required("name", Text, unique=True),
+    _required("kind", Text),
+    Column("platform", Text),
+    # How it was last read, and the fields that it has ever filled.
+    Column("layout", JSON(none_as_null=True)),
+    _required("fields", JSON, default=[]),
+    _required("orders", BigInteger, default=0),
+    _required("skipped", BigInteger, default=0),
+    # When its newest order was placed, and how long after that it arrived.
+    Column("newest_at", BigInteger),
+    Column("lag", BigInteger),
     # The file's size and modification time when it was last read to its end.
     Column("stamp", Text),
     Column("position", JSON(none_as_null=True)),
@@ -142,6 +152,8 @@ rejected = Table(
     _required("row", BigInteger),
     _required("reason", Text),
     _required("text", Text),
+    # The rows of its order that were sound.
+    _required("others", Text),
     _required("rejected_at", BigInteger),
 )
 
@@ -247,6 +259,34 @@ users = Table(
     Column("link_hash", Text),
     Column("link_expires_at", BigInteger),
     _required("disabled", Boolean, default=False),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("name", Text, primary_key=True),
+    _required("hash", Text, unique=True),
+    _required("orders_only", Boolean),
+    _required("created_at", BigInteger),
+)
+
+payments = Table(
+    "payments",
+    metadata,
+    # Stripe's id of the charge or the dispute.
+    Column("id", Text, primary_key=True),
+    _required("kind", Text),
+    # What its order may be found by.
+    Column("charge", Text, index=True),
+    Column("intent", Text, index=True),
+    Column("order_reference", Text),
+    Column("order_pk", BigInteger, ForeignKey("orders.pk")),
+    _required("happened_at", BigInteger),
+    Column("updated_at", BigInteger),
+    _required("amount", BigInteger),
+    *(Column(name, Text) for name in ("currency", "card_id", "billing_country", "reason")),
+    Column("is_fraud", Boolean),
+    Index(None, "order_pk", "happened_at"),
 )
 
 leases = Table(

@@ -41,6 +41,11 @@ def replace_problems(connection: Connection, area: str, messages: Mapping[str, s
         connection.execute(tables.problems.insert().values(problem))
 
 
+def clear_problems(connection: Connection, prefix: str) -> None:
+    """Forget the problems of every area whose name begins in a certain way."""
+    connection.execute(delete(tables.problems).where(_PROBLEMS.area.startswith(prefix)))
+
+
 def secret(connection: Connection, name: str) -> bytes:
     """Return a random secret, made the first time it is asked for."""
     connection.execute(insert_new(tables.secrets).values(name=name, value=token_bytes(32)))
@@ -52,6 +57,11 @@ def secret(connection: Connection, name: str) -> bytes:
 def count_orders(connection: Connection) -> int:
     """Count the stored orders. Keys are given without gaps and no order is deleted, so this is one step."""
     return connection.scalar(select(func.max(tables.orders.c.pk))) or 0
+
+
+def count_changes(connection: Connection) -> tuple[int, int]:
+    """Return something that changes whenever a source has delivered."""
+    return count_orders(connection), connection.scalar(select(func.max(tables.sources.c.last_read_at))) or 0
 
 
 def count_pending(connection: Connection) -> int:

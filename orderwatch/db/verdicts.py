@@ -47,6 +47,11 @@ def logs_of(connection: Connection, pks: Iterable[int]) -> dict[int, list[AnyRow
     return {log[0].pk: log for log in logs_by_order(connection, among(_ORDERS.pk, pks)).values()}
 
 
+def logs_named(connection: Connection, order_ids: Iterable[str]) -> dict[OrderKey, list[AnyRow]]:
+    """Return the entries under some order ids, whether or not those orders have arrived."""
+    return logs_by_order(connection, among(_VERDICTS.order_id, order_ids))
+
+
 def standing(log: Sequence[AnyRow]) -> AnyRow | None:
     """Return the verdict in force: the latest one that has not been undone."""
     undone = {entry.undoes_id for entry in log}

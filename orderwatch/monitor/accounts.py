@@ -23,9 +23,7 @@ _MAX_NAME_LENGTH = 80
 
 def add_user(context: Context, name: str, password: str | None) -> None:
     """Add a reviewer. Without a password they can sign in only by a link."""
-    name = _normal(name)
-    if not (0 < len(name) <= _MAX_NAME_LENGTH and name.isprintable()):
-        raise InputError(f"A name needs 1 to {_MAX_NAME_LENGTH} printable characters.")
+    name = checked_name(name)
     hashed = None if password is None else _hashed(password)
     with context.database.write() as connection:
         if users.find_user(connection, name=name):
@@ -59,7 +57,7 @@ def issue_link(context: Context, name: str) -> str:
         if user.disabled:
             raise InputError(f"{user.name} is disabled. To enable them: orderwatch user password {user.name}")
         users.update_user(
-            connection, user.id, link_hash=_digest(token), link_expires_at=context.clock() + _LINK_LIFE
+            connection, user.id, link_hash=digest(token), link_expires_at=context.clock() + _LINK_LIFE
         )
     return f"/sign-in/{token}"
 
@@ -79,10 +77,10 @@ def first_link(context: Context) -> str | None:
 def user_by_link(context: Context, token: str) -> AnyRow | None:
     """Use up a link, and return its user if it was good."""
     with context.database.read() as connection:
-        if not users.find_user(connection, link_hash=_digest(token)):
+        if not users.find_user(connection, link_hash=digest(token)):
             return None
     with context.database.write() as connection:
-        user = users.find_user(connection, link_hash=_digest(token), disabled=False)
+        user = users.find_user(connection, link_hash=digest(token), disabled=False)
         if user:
             users.update_user(connection, user.id, link_hash=None)
     return user if user and user.link_expires_at > context.clock() else None
@@ -99,6 +97,14 @@ def user_by_session(context: Context, session_key: str) -> AnyRow | None:
     """Return the user that a session belongs to, unless it has been ended."""
     with context.database.read() as connection:
         return users.find_user(connection, session_key=session_key, disabled=False)
+
+
+def checked_name(name: str) -> str:
+    """Return the name of a user or a token, as it is stored."""
+    name = _normal(name)
+    if not (0 < len(name) <= _MAX_NAME_LENGTH and name.isprintable()):
+        raise InputError(f"A name needs 1 to {_MAX_NAME_LENGTH} printable characters.")
+    return name
 
 
 def _reset(context: Context, name: str, **values: Any) -> AnyRow:
@@ -127,7 +133,8 @@ def _hashed(password: str) -> str:
     return generate_password_hash(password)
 
 
-def _digest(token: str) -> str:
+def digest(token: str) -> str:
+    """Return what is stored in place of a random token."""
     return hashlib.sha256(token.encode()).hexdigest()
 
 

@@ -14,7 +14,7 @@ from orderwatch.errors import InputError
 from orderwatch.fields import MIN_ORDERS
 from orderwatch.monitor.config import Config
 from orderwatch.monitor.recipe import check_detectors, decide_roles, model_recipe, read_options
-from orderwatch.monitor.scan import FileReport, latest_orders, merge_reading
+from orderwatch.monitor.scan import FileReport, Gathered, latest_orders
 from orderwatch.monitor.scripted import ScriptedReviewer
 from orderwatch.monitor.training import refit_is_due
 from orderwatch.orders import Batch
@@ -24,8 +24,9 @@ from orderwatch.scoring.model import Model, fit_model
 from orderwatch.scoring.profiles import COLUMNS
 from orderwatch.scoring.score import score_rows
 from orderwatch.scoring.timeline import Timeline
+from orderwatch.sources.files import OrderFile, naming
 from orderwatch.sources.labels import read_labels
-from orderwatch.sources.reader import naming, read_orders
+from orderwatch.sources.reader import Reading
 
 ROUNDS = 40
 HISTORY_SHARE = 5  # The first fifth.
@@ -59,19 +60,29 @@ class Replay:
 
 def read_labelled(
     path: Path, config: Config, label: str | None, report: Callable[[FileReport], None]
-) -> tuple[Batch, Mask | None]:
-    """Return a file's orders in time order, and apart from them which are bad, if a column says so."""
+) -> tuple[Batch, Config, Mask | None]:
+    """Return a file's orders in time order, their settings and, apart, which are bad if a column says."""
     options = replace(read_options(config, secrets.token_bytes(32)), set_aside=label or "label")
-    reading = read_orders(path, options)
-    orders = merge_reading(Batch.from_records([]), path, reading, report)
-    orders = orders.take(orders.time_order())
+    gathered, labels = Gathered(), []
+
+    def labelled(reading: Reading) -> Reading:
+        with naming(path):
+            labels.append(read_labels(reading.table, options.set_aside, required=label is not None))
+        return reading
+
+    report(gathered.add(path, map(labelled, OrderFile(path, options).readings())))
+    orders, config = gathered.sorted_with(config)
     if len(orders) < HISTORY_SHARE * MIN_ORDERS:
         raise InputError(
             f"{path} has {len(orders)} orders, and a backtest needs at least {HISTORY_SHARE * MIN_ORDERS}."
         )
-    with naming(path):
-        bad = read_labels(reading.table.cells, options.set_aside, required=label is not None)
-    return orders, None if bad is None else bad.loc[orders.orders["row"].to_numpy(np.int64)].to_numpy()
+    return (
+        orders,
+        config,
+        None
+        if labels[0] is None
+        else pd.concat(labels).loc[orders.orders["row"].to_numpy(np.int64)].to_numpy(),
+    )
 
 
 def round_edges(count: int) -> Ints:

@@ -3,13 +3,24 @@
 import codecs
 import json
 import tomllib
+import zlib
 from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Literal, Self, get_args
+from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from orderwatch import fields
 from orderwatch.errors import ConfigError, suggestion
@@ -37,6 +48,17 @@ def _encoding(name: str) -> str:
         raise ValueError(f"there is no encoding {name!r}. Write one like utf-8 or cp1250.") from None
 
 
+def _private_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.username or not (
+        parts.scheme == "https" or (parts.scheme == "http" and parts.hostname in ("localhost", "127.0.0.1"))
+    ):
+        raise ValueError(
+            "write it as https://shop.example.com. The key is sent with every request, so it must be HTTPS."
+        )
+    return url
+
+
 def _columns(chosen: dict[str, str]) -> dict[str, str]:
     for name in chosen.keys() - fields.MAPPABLE:
         raise ValueError(f"there is no field {name!r}. {suggestion(name, fields.MAPPABLE)}")
@@ -62,12 +84,94 @@ class Files(_Section):
     decimal_mark: DecimalMark | None = None
 
 
-class Source(Files):
-    """A watched file or folder."""
-
-    path: Path
+class _Source(_Section):
     store: str = Field(default=fields.DEFAULT_STORE, min_length=1)
     columns: Columns = {}
+
+
+class FileSource(_Source, Files):
+    """A watched file or folder."""
+
+    type: Literal["file"] = "file"
+    path: Path
+
+
+class WooCommerceSource(_Source):
+    """A shop whose REST API is polled. `secrets` is how the names of its environment variables begin."""
+
+    type: Literal["woocommerce"]
+    url: Annotated[str, AfterValidator(_private_url)]
+    poll_seconds: float = Field(default=60, ge=0.05)
+    secrets: str = "ORDERWATCH_WOOCOMMERCE"
+
+    @property
+    def name(self) -> str:
+        """What the source is listed as."""
+        return self.url
+
+
+class SqlSource(_Source):
+    """A table or query in the shop's own database."""
+
+    type: Literal["sql"]
+    url: str
+    table: str | None = None
+    query: str | None = None
+    changed: str | None = None
+    poll_seconds: float = Field(default=30, ge=0.05)
+    reread_hours: float = Field(default=24, gt=0)
+    secrets: str = "ORDERWATCH_SQL"
+
+    @model_validator(mode="after")
+    def _names_its_rows(self) -> Self:
+        if (self.table is None) == (self.query is None):
+            raise ValueError("give either `table` or `query`.")
+        return self
+
+    @property
+    def name(self) -> str:
+        """What the source is listed as, which has no password in it."""
+        rows = self.table or f"query {zlib.crc32(str(self.query).encode()):08x}"
+        return f"{rows} in {self.url.rpartition('@')[2].partition('?')[0]}"
+
+
+class KafkaSource(_Source):
+    """A topic whose messages are orders in JSON."""
+
+    type: Literal["kafka"]
+    servers: str
+    topic: str
+    group: str = "orderwatch"
+    format: Literal["orderwatch", "shopify", "woocommerce"] = "orderwatch"
+    options: dict[str, str | int | bool] = {}
+    poll_seconds: float = Field(default=1, ge=0.05)
+    secrets: str = "ORDERWATCH_KAFKA"
+
+    @property
+    def name(self) -> str:
+        """What the source is listed as."""
+        return f"{self.topic} on {self.servers}"
+
+
+PolledSource = WooCommerceSource | SqlSource | KafkaSource
+Source = Annotated[
+    FileSource | PolledSource,
+    Field(discriminator="type"),
+    BeforeValidator(lambda given: {"type": "file"} | given if isinstance(given, dict) else given),
+]
+
+
+class Webhooks(_Section):
+    """The store that each platform's webhooks belong to."""
+
+    stores: dict[Literal["shopify", "woocommerce", "stripe"], str] = {}
+
+
+class Stripe(_Section):
+    """Whether Stripe's charges are the orders, or only their payments."""
+
+    role: Literal["auto", "orders", "payments"] = "auto"
+    metadata_key: str | None = None
 
 
 class Flags(_Section):
@@ -118,6 +222,9 @@ class Config(_Section):
     currency: Currency | None = None
     database: Path = Path("orderwatch.db")
     sources: list[Source] = []
+    webhooks: Webhooks = Webhooks()
+    stripe: Stripe = Stripe()
+    keep_test_orders: bool = False
     files: Files = Files()
     columns: Columns = {}
     roles: dict[str, fields.Role] = {}
@@ -126,6 +233,16 @@ class Config(_Section):
     schedule: Schedule = Schedule()
     web: Web = Web()
     detectors: dict[str, DetectorSettings] = {}
+
+    @property
+    def file_sources(self) -> list[FileSource]:
+        """The files and folders to watch."""
+        return [source for source in self.sources if isinstance(source, FileSource)]
+
+    @property
+    def polled_sources(self) -> list[PolledSource]:
+        """The other systems to fetch orders from."""
+        return [source for source in self.sources if not isinstance(source, FileSource)]
 
 
 def load_config(path: Path | None = None, overrides: Sequence[str] = ()) -> Config:
@@ -138,7 +255,10 @@ def load_config(path: Path | None = None, overrides: Sequence[str] = ()) -> Conf
     except ValidationError as error:
         raise ConfigError("\n".join(_complaints(error))) from None
     folder = (path or DEFAULT_PATH).parent
-    sources = [each.model_copy(update={"path": folder / each.path.expanduser()}) for each in config.sources]
+    sources: list[Source] = [
+        each.model_copy(update={"path": folder / each.path.expanduser()}) for each in config.file_sources
+    ]
+    sources += config.polled_sources
     return config.model_copy(update={"database": folder / config.database.expanduser(), "sources": sources})
 
 
@@ -190,12 +310,23 @@ def _complaints(error: ValidationError) -> Iterator[str]:
 
 def _nearest_setting(place: list[str]) -> str:
     """Suggest the right spelling, or the right section for a key that is in the wrong one."""
-    sections: dict[str, list[str]] = {"": list(Config.model_fields)}
+    sections = sections_of_settings()
+    own = sections[".".join(place[:-1])]
+    if not get_close_matches(place[-1], own, 1, 0.8):
+        for name, keys in sections.items():
+            if place[-1] in keys and not name.startswith("sources."):
+                return (
+                    f"It belongs under [{name}]." if name else "It belongs at the top, above every [section]."
+                )
+    return suggestion(place[-1], own)
+
+
+def sections_of_settings() -> dict[str, list[str]]:
+    """Return the keys of the top level, of each section, and of each type of source."""
+    sections = {"": list(Config.model_fields)}
     for name, field in Config.model_fields.items():
-        for kind in (field.annotation, *get_args(field.annotation)):
-            if isinstance(kind, type) and issubclass(kind, _Section):
-                sections[name] = list(kind.model_fields)
-    for name, keys in sections.items():
-        if place[-1] in keys:
-            return f"It belongs under [{name}]." if name else "It belongs at the top, above every [section]."
-    return suggestion(place[-1], sections["".join(place[:-1])])
+        if isinstance(field.default, _Section):
+            sections[name] = list(type(field.default).model_fields)
+    for kind in (FileSource, *get_args(PolledSource)):
+        sections[f"sources.{get_args(kind.model_fields['type'].annotation)[0]}"] = list(kind.model_fields)
+    return sections

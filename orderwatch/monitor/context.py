@@ -1,6 +1,7 @@
 """What every use case works with: the settings, the database and a clock."""
 
 import logging
+import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -29,6 +30,12 @@ def system_clock() -> int:
     return time.time_ns() // 1000
 
 
+def webhook_secrets(platform: str) -> list[str]:
+    """Return the secrets that a platform may sign with: the current one, and the last while it is rotated."""
+    name = f"ORDERWATCH_{platform.upper()}_SECRET"
+    return [secret for secret in map(os.environ.get, (name, f"{name}_PREVIOUS")) if secret]
+
+
 @dataclass
 class Context:
     """Long work checks `stopping` between steps. `cache` holds what is slow to load, such as the model."""
@@ -49,6 +56,14 @@ class Context:
         """Return one of the database's own random secrets."""
         with self.database.write() as connection:
             return upkeep.secret(connection, name)
+
+    def card_key(self) -> bytes:
+        """Return the key that full card numbers are hashed with."""
+        if "card key" not in self.cache:
+            self.cache["card key"] = os.environ.get("ORDERWATCH_CARD_KEY", "").encode() or self.secret(
+                "card numbers"
+            )
+        return self.cache["card key"]
 
     def report(self, area: str, messages: Mapping[str, str]) -> None:
         """Say what is wrong in one area now, for the pages, `status` and `/healthz`. Empty clears it."""

@@ -40,7 +40,7 @@ def select_orders(status: Status, since: str | None, until: str | None, timezone
     """Read a span of dates or times in the shop's zone. As its end, a date includes the whole day."""
     first, last = _moment(since, timezone, time.min), _moment(until, timezone, time.max)
     if first is not None and last is not None and first > last:
-        raise ConfigError(f"--since {since} is after --until {until}. Swap them.")
+        raise ConfigError(f"The span starts ({since}) after it ends ({until}). Swap them.")
     return Selection(status, first, last)
 
 

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from orderwatch import fields
 from orderwatch.detectors.registry import DetectorSpec, build_detector
 from orderwatch.errors import ConfigError, DetectorError
-from orderwatch.monitor.config import Config, DetectorSettings, Files, Source
+from orderwatch.monitor.config import Config, DetectorSettings, Files, FileSource
 from orderwatch.orders import Batch
 from orderwatch.scoring.model import DEFAULT_DETECTORS, Recipe
 from orderwatch.sources.options import ReadOptions
 from orderwatch.sources.roles import role_from_name, role_from_values
 
 
-def read_options(config: Config, card_key: bytes, source: Source | None = None) -> ReadOptions:
+def read_options(config: Config, card_key: bytes, source: FileSource | None = None) -> ReadOptions:
     """Return how to read files, with a source's own settings over the general ones."""
     own = source.model_dump(include=set(Files.model_fields), exclude_none=True) if source else {}
     return ReadOptions(
@@ -21,7 +21,20 @@ def read_options(config: Config, card_key: bytes, source: Source | None = None) 
         currency=config.currency,
         columns=config.columns | (source.columns if source else {}),
         card_key=card_key,
+        keep_tests=config.keep_test_orders,
         **(config.files.model_dump() | own),
+    )
+
+
+def feed_options(config: Config, card_key: bytes, store: str, columns: Mapping[str, str]) -> ReadOptions:
+    """Return how to read what a program sends, which the settings for files do not apply to."""
+    return ReadOptions(
+        config.timezone,
+        store,
+        config.currency,
+        columns=columns,
+        card_key=card_key,
+        keep_tests=config.keep_test_orders,
     )
 
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from itertools import chain
@@ -21,6 +22,11 @@ from orderwatch.scoring.reasons import Reason, word_reasons
 
 Format = Literal["csv", "jsonl", "xlsx"]
 
+MEDIA_TYPES: dict[Format, str] = {
+    "csv": "text/csv",
+    "jsonl": "application/x-ndjson",
+    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+}
 REASON_SEPARATOR = " | "
 XLSX_ROWS = 1_048_575
 
@@ -28,6 +34,9 @@ _NUMBERS = (*fields.MONEY_FIELDS, "score", "incident")
 _TIMES = (*fields.TIME_FIELDS, "verdict_at")
 _FORMULA_STARTS = (*"=+-@\t\r\n\0", *"\uff1d\uff0b\uff0d\uff20")
 _PLAIN_NUMBER = r"-\d+(\.\d+)?"
+_FORMULA_IN_ROW = re.compile(
+    r'((?:^|[,;\t|\r\n]) *"? *)(?=[=+\-@\uff1d\uff0b\uff0d\uff20])(?!-[\d.]+(?:,\d+)?"?(?:[,;\t|\r\n]|$))'
+)
 
 
 def result_table(
@@ -78,6 +87,15 @@ def encode_tables(tables: Iterable[pd.DataFrame], kind: Format, timezone: str) -
     """Yield one file, piece by piece, from one or more tables with the same columns."""
     shown = (_with_local_times(table, timezone) for table in tables)
     return {"csv": _csv, "jsonl": _jsonl, "xlsx": _xlsx}[kind](shown)
+
+
+def defused_rows(rows: Sequence[str]) -> Iterator[str]:
+    """Yield delimited rows as they are, but with an apostrophe before anything that could start a formula.
+
+    A rejected row may not split as it should, so every place after any separator counts as a cell's start.
+    """
+    for row in rows:
+        yield _FORMULA_IN_ROW.sub(r"\1'", row)
 
 
 def _with_local_times(table: pd.DataFrame, timezone: str) -> pd.DataFrame:

@@ -1,8 +1,8 @@
 """One look at some files, in memory."""
 
 import secrets
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +18,11 @@ from orderwatch.scoring.incidents import Incident, Linkable, incident_title, lin
 from orderwatch.scoring.model import Model, fit_model
 from orderwatch.scoring.score import Scores, score_orders, screen_orders
 from orderwatch.sources.columns import Layout
-from orderwatch.sources.reader import Reading, read_orders
+from orderwatch.sources.files import OrderFile, Progress, naming
+from orderwatch.sources.formats import file_tables
+from orderwatch.sources.options import ReadOptions
+from orderwatch.sources.presets import SHOPS, recognised
+from orderwatch.sources.reader import Reading
 from orderwatch.versions import reconcile
 
 # Unflagged orders stranger than 1 in 30 are given reasons too, since they are the next to be looked at.
@@ -27,13 +31,14 @@ _NOTABLE_SCORE = 1.5
 
 @dataclass(frozen=True)
 class FileReport:
-    """How one file was read."""
+    """How one file was read. Stripe's charges are `payments`, and not orders, beside a shop's."""
 
     path: Path
     orders: int
     layout: Layout
     extras: list[str]
     rejected: list[Rejected]
+    payments: int = 0
 
 
 @dataclass(frozen=True)
@@ -84,23 +89,61 @@ class Scan:
         return {at: number for number, incident in enumerate(self.incidents, 1) for at in incident.members}
 
 
-def read_files(paths: Sequence[Path], config: Config, report: Callable[[FileReport], None]) -> Batch:
-    """Return the orders in some files, in time order, by the same rules as importing them would follow."""
-    options = read_options(config, secrets.token_bytes(32))
-    orders = Batch.from_records([])
-    for path in paths:
-        orders = merge_reading(orders, path, read_orders(path, options), report)
-    return orders.take(orders.time_order())
+@dataclass
+class Gathered:
+    """Orders in memory, by the same rules as importing them would follow, and the roles that presets gave."""
+
+    orders: Batch = field(default_factory=lambda: Batch.from_records([]))
+    roles: dict[str, Role] = field(default_factory=dict)
+
+    def add(self, path: Path, readings: Iterable[Reading]) -> FileReport:
+        """Add a file's orders."""
+        count, rejected, extras, layout = 0, [], dict[str, None](), Layout()
+        for reading in readings:
+            changes, layout = reconcile(self.orders, reading.batch), reading.layout
+            count += len(reading.batch) - len(changes.clashes)
+            rejected += [*reading.rejected(changes.clashes), *reading.skipped]
+            extras |= dict.fromkeys(extra_columns(reading.batch))
+            keys = Batch.concat([self.orders, changes.edited]).orders[["store", "order_id"]]
+            kept = (
+                self.orders.take(np.flatnonzero(~keys.duplicated(keep="last")[: len(self.orders)]))
+                if len(changes.edited)
+                else self.orders
+            )
+            self.orders = Batch.concat([kept, changes.edited, changes.new])
+        self.roles = {name: role for name, role in layout.roles.items() if name in extras} | self.roles
+        return FileReport(path, count, layout, list(extras), rejected)
+
+    def sorted_with(self, config: Config) -> tuple[Batch, Config]:
+        """Return the orders in time order, and the settings with the presets' roles under their own."""
+        return self.orders.take(self.orders.time_order()), config.model_copy(
+            update={"roles": self.roles | config.roles}
+        )
 
 
-def merge_reading(orders: Batch, path: Path, reading: Reading, report: Callable[[FileReport], None]) -> Batch:
-    """Return the orders in memory, with those of one more file."""
-    changes = reconcile(orders, reading.batch)
-    rejected, count = reading.all_rejected(changes.clashes), len(reading.batch) - len(changes.clashes)
-    report(FileReport(path, count, reading.position.layout, extra_columns(reading.batch), rejected))
-    keys = Batch.concat([orders, changes.edited]).orders[["store", "order_id"]]
-    kept = np.flatnonzero(~keys.duplicated(keep="last")[: len(orders)])
-    return Batch.concat([orders.take(kept), changes.edited, changes.new])
+def read_files(
+    paths: Sequence[Path],
+    config: Config,
+    report: Callable[[FileReport], None],
+    progress: Progress = lambda _: None,
+) -> tuple[Batch, Config]:
+    """Return the orders in some files, in time order, and the settings to score them with."""
+    options, gathered = read_options(config, secrets.token_bytes(32)), Gathered()
+    files = {path: OrderFile(path, options) for path in paths}
+    platforms = {path: _platform(file, options) for path, file in files.items()} if len(files) > 1 else {}
+    beside_a_shop = config.stripe.role != "orders" and not set(SHOPS).isdisjoint(platforms.values())
+    for path, file in files.items():
+        if beside_a_shop and platforms[path] == "stripe":
+            report(FileReport(path, 0, file.layout, [], [], sum(len(each.batch) for each in file.readings())))
+        else:
+            report(gathered.add(path, file.readings(progress)))
+    return gathered.sorted_with(config)
+
+
+def _platform(file: OrderFile, options: ReadOptions) -> str:
+    with naming(file.contents.path):
+        preset = recognised(next(file_tables(file.contents, options)).cells)
+    return preset.platform if preset else ""
 
 
 def scan_orders(orders: Batch, config: Config, everything: bool = False) -> Scan:

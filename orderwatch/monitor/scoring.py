@@ -1,6 +1,6 @@
 """Score the orders that wait, and raise their flags."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,8 +29,8 @@ _COMMIT_ORDERS = 25_000
 _UNSCORED_PRIORITY = 5.0
 
 
-def score_pending(context: Context, progress: Callable[[int], None] = lambda _: None) -> int:
-    """Score every waiting order, oldest first, and return how many were.
+def score_pending(context: Context, only: Sequence[int] | None = None) -> int:
+    """Score every waiting order, or `only` some, oldest first, and return how many were.
 
     A backlog far larger than the model's history is scored in steps, with a refit between them on what
     has been scored, so that a model from a small trial does not judge years of orders.
@@ -44,7 +44,7 @@ def score_pending(context: Context, progress: Callable[[int], None] = lambda _: 
         _screen(context)
     while version and not context.stopping.is_set():
         step = max(_SMALLEST_STEP, 2 * version.model.orders)
-        batch, earlier = _next_batch(context, min(step, _LARGEST_BATCH), version.model.roles)
+        batch, earlier = _next_batch(context, min(step, _LARGEST_BATCH), version.model.roles, only)
         if not len(batch):
             break
         if since_fit >= step:
@@ -57,7 +57,6 @@ def score_pending(context: Context, progress: Callable[[int], None] = lambda _: 
             positions = np.arange(start, min(start + _COMMIT_ORDERS, len(batch)))
             committed = _commit(context, batch, positions, scores, version, taught)
             done, since_fit = done + committed, since_fit + committed
-            progress(committed)
     return done
 
 
@@ -88,10 +87,14 @@ def _screen(context: Context) -> None:
             _commit(context, batch, np.array(fresh), scores, None, None)
 
 
-def _next_batch(context: Context, limit: int, roles: Mapping[str, fields.Role]) -> tuple[Batch, Batch]:
+def _next_batch(
+    context: Context, limit: int, roles: Mapping[str, fields.Role], only: Sequence[int] | None = None
+) -> tuple[Batch, Batch]:
     """Return the earliest waiting orders, and the stored orders that they are scored against."""
     with context.database.read() as connection:
-        pending = history.next_pending(connection, limit, sources.held_sources(connection, context.clock()))
+        pending = history.next_pending(
+            connection, limit, sources.held_sources(connection, context.clock()), only
+        )
         if not pending:
             return Batch.from_records([]), Batch.from_records([])
         first, last = pending[0][1], pending[-1][1]

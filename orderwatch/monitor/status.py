@@ -7,23 +7,18 @@ from sqlalchemy import Connection
 from orderwatch import fields
 from orderwatch.db import flags, learning, models, sources, upkeep, verdicts
 from orderwatch.monitor.context import Context
+from orderwatch.monitor.sources import blind_spots, source_summaries, unmatched_summary, waiting_sources
 from orderwatch.scoring.learning.chances import ENOUGH, ENOUGH_OF_EACH, share_interval
-from orderwatch.times import MINUTE, SECOND, to_datetime
+from orderwatch.times import MINUTE, SECOND, iso_time
 
 _REJECTED_SHOWN = 20
-_NEEDS = {
-    "Checks against a customer's own history": ("customer_id", "email"),
-    "Price and quantity checks": ("sku", "description"),
-    "Checks for shared cards, devices and addresses": ("card_id", "device_id", "ip", "shipping_address"),
-    "Checks for failed payments": ("status",),
-}
 
 
 def current_problems(context: Context) -> list[str]:
     """Return a sentence for each thing that is wrong now."""
     with context.database.read() as connection:
         stored = [problem.message for problem in upkeep.all_problems(connection)]
-        abandoned = sources.abandoned_paths(connection, context.clock() - MINUTE)
+        abandoned = sources.abandoned_names(connection, context.clock() - MINUTE)
     unfinished = [f"{path} is only partly stored. Import it again to finish." for path in abandoned]
     return list(dict.fromkeys([*stored, *context.cache.get("failures", {}).values(), *unfinished]))
 
@@ -49,22 +44,19 @@ def shop_status(context: Context) -> dict[str, Any]:
             "rejected": upkeep.count_rejected(connection),
             "open_flags": sum(flags.count_open(connection).values()),
         }
-        files = sources.all_sources(connection)
+        read, unmatched = source_summaries(connection, zone), unmatched_summary(connection, zone)
         rejected = sources.latest_rejected(connection, _REJECTED_SHOWN)
         roles = sources.column_roles(connection)
         latest = models.latest_model(connection)
         summary = models.model_summary(connection, latest.id) if latest else {}
         learned, audit = learning_summary(connection), _audit(connection)
 
-    layouts: list[dict[str, Any]] = [
-        file.position["layout"] if file.position else {"mapping": {}, "formats": {}} for file in files
-    ]
-    mapped = {name for layout in layouts for name in layout["mapping"]}
+    filled = {name for source in read for name in source["fields"]}
     inactive = [] if latest else [warming_up(stored)]
     inactive += [
-        f"{checks} are off: no source has {' or '.join(needed)}."
-        for checks, needed in _NEEDS.items()
-        if stored and not mapped.intersection(needed)
+        f"Checks for {what} are off: no source has {' or '.join(needed)}."
+        for what, needed in blind_spots(filled).items()
+        if stored
     ]
     if latest and not (learned and learned["chances"]):
         inactive.append(
@@ -73,7 +65,7 @@ def shop_status(context: Context) -> dict[str, Any]:
         )
     model = latest and {
         "version": latest.id,
-        "trained_at": _iso(latest.trained_at, zone),
+        "trained_at": iso_time(latest.trained_at, zone),
         "age_seconds": (context.clock() - latest.trained_at) // SECOND,
         "orders": summary["orders"],
         "detectors": list(summary["detectors"]),
@@ -83,17 +75,11 @@ def shop_status(context: Context) -> dict[str, Any]:
         "model": model,
         "learning": learned,
         "audit": audit,
-        "sources": [
-            {
-                "path": file.path,
-                "last_read_at": _iso(file.last_read_at, zone),
-                "rejected": file.rejected,
-                **layout,
-            }
-            for file, layout in zip(files, layouts, strict=True)
-        ],
+        "sources": read,
+        "waiting": list(waiting_sources(context, [source["name"] for source in read])),
+        "unmatched_payments": unmatched,
         "rejected_rows": [
-            {"path": r.path, "row": r.row, "reason": r.reason, "text": r.text} for r in rejected
+            {"source": r.name, "row": r.row, "reason": r.reason, "text": r.text[:1000]} for r in rejected
         ],
         "assumed": {
             "timezone": zone,
@@ -145,7 +131,3 @@ def _audit(connection: Connection) -> dict[str, Any] | None:
         "confirmed": confirmed,
         "missed_share_interval": share_interval(confirmed, len(given)),
     }
-
-
-def _iso(moment: int, timezone: str) -> str:
-    return to_datetime(moment, timezone).isoformat(timespec="seconds")

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from orderwatch.db import sources
 from orderwatch.errors import InputError, StorageError
-from orderwatch.monitor.config import Source
+from orderwatch.monitor.config import FileSource
 from orderwatch.monitor.context import Context, log
-from orderwatch.monitor.ingest import Stored, holding, ingest_file, source_name, stamp_of
+from orderwatch.monitor.ingest import Stored, ingest_file, source_name, stamp_of
+from orderwatch.monitor.intake import holding
 from orderwatch.times import SECOND
 
 # A file is read once it has been still for this long, or has been changing for too long to wait.
@@ -17,8 +18,21 @@ PATIENCE = 30 * SECOND
 # A last line with no ending may be cut short. It is believed once the file has been still for this long.
 FINISH = 15 * SECOND
 
-# Spreadsheets and archives are picked up too, so that whoever drops one in is told to save it as CSV.
-_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".xlsx", ".xls", ".json", ".jsonl", ".parquet", ".zip")
+# Archives are picked up too, so that whoever drops one in is told that it cannot be read.
+_SUFFIXES = (
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".gz",
+    ".xlsx",
+    ".xls",
+    ".ods",
+    ".json",
+    ".jsonl",
+    ".ndjson",
+    ".parquet",
+    ".zip",
+)
 
 
 @dataclass
@@ -37,7 +51,10 @@ class Watcher:
     """Each `poll` reads what has changed, and reports what cannot be read."""
 
     def __init__(
-        self, context: Context, watched: Sequence[Source], announce: Callable[[Stored], None] = lambda _: None
+        self,
+        context: Context,
+        watched: Sequence[FileSource],
+        announce: Callable[[Stored], None] = lambda _: None,
     ) -> None:
         self._context = context
         self._watched = watched
@@ -51,14 +68,14 @@ class Watcher:
         now = self._context.clock()
         ready = [path for path in changed if self._is_ready(self._waiting[path], now)]
         if ready:
-            with holding(self._context, ready):
+            with holding(self._context, [source_name(path) for path in ready]):
                 for path in ready:
                     if not self._context.stopping.is_set():
                         self._read(path, changed[path], now)
         problems |= {source_name(path): each.error for path, each in self._waiting.items() if each.error}
         self._context.report("source", problems)
 
-    def _changed(self, problems: dict[str, str]) -> dict[Path, Source]:
+    def _changed(self, problems: dict[str, str]) -> dict[Path, FileSource]:
         """Return the files that are new or different, oldest first, and note since when."""
         with self._context.database.read() as connection:
             read = sources.stamps(connection)
@@ -74,7 +91,7 @@ class Watcher:
         self._waiting = waiting
         return changed
 
-    def _files(self, problems: dict[str, str]) -> Iterator[tuple[Path, Source]]:
+    def _files(self, problems: dict[str, str]) -> Iterator[tuple[Path, FileSource]]:
         for source in self._watched:
             try:
                 paths = (
@@ -93,7 +110,7 @@ class Watcher:
             return not waiting.tried_as_finished and now - waiting.still_since >= FINISH
         return now - waiting.still_since >= SETTLE or now - waiting.waiting_since >= PATIENCE
 
-    def _read(self, path: Path, source: Source, now: int) -> None:
+    def _read(self, path: Path, source: FileSource, now: int) -> None:
         waiting = self._waiting[path]
         # Files ahead of this one may have taken a while, and its writer may have gone on meanwhile.
         finished = now - waiting.still_since >= FINISH and stamp_of(path) == waiting.stamp

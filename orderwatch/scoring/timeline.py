@@ -52,7 +52,9 @@ class Timeline:
         """Return a key for each order's value of a text field, and 0 for blanks."""
         if field not in self._categories:
             text = text_column(self.batch.orders, field)
-            normal = country_codes(text) if field.endswith("_country") else text.str.lower()
+            normal = (
+                country_codes(text) if field.endswith("_country") else text.str.lower().str.replace("_", " ")
+            )
             self._categories[field] = hash_text(normal)
         return self._categories[field]
 

@@ -13,30 +13,46 @@ from orderwatch.versions import CLASH, SAME_ORDER_WITHIN
 _PER_LINE, _PER_ORDER = "per line", "per order"
 
 
-def assemble(rows: Rows, layout: Layout, options: ReadOptions) -> Batch:
-    """Return the orders in the rows, each with its first `row`. Rows left out get a fault."""
-    values = rows.values
+def assemble(rows: Rows, layout: Layout, options: ReadOptions, origin: pd.Series | None = None) -> Batch:
+    """Return the orders in the rows, each with its first `row`. Rows left out get a fault.
+
+    Rows with one `origin` are one record, which is taken whole or not at all.
+    """
+    values, origin = rows.values, None if origin is None else origin.loc[rows.values.index]
+    if origin is not None and "order_id" in values:
+        values["order_id"] = values["order_id"].groupby(origin).transform("first")
     values["store"] = text_column(values, "store").fillna(options.store)
     has_lines = any(name in layout.mapping for name in fields.LINE_FIELDS)
     if "order_id" not in values:
         values["order_id"] = _made_ids(values)
-    elif has_lines:
+    elif has_lines and origin is None:
         values["order_id"] = _ids_on_every_line(values)
     rows.fault(pd.Series("it has no order id", values.index[values["order_id"].isna()]))
 
     # Without lines, rows that share an id are versions of one order, which are reconciled later.
-    keys = values.groupby(["store", "order_id"], sort=False).ngroup() if has_lines else values.index
-    values["key"] = keys
+    by_id = has_lines and origin is None
+    values["key"] = (
+        values.groupby(["store", "order_id"], sort=False).ngroup()
+        if by_id
+        else values.index
+        if origin is None
+        else origin
+    )
     if has_lines:
-        _complete_lines(rows)
+        _complete_lines(rows, origin is not None)
     _check_orders(rows)
 
     good = rows.good()
+    if origin is not None:
+        good = good[~good["key"].isin(origin[list(rows.faults)])]
     owners = pd.factorize(good["key"])[0]
     good = good.drop(columns="key").assign(row=good.index).iloc[np.argsort(owners, kind="stable")]
     good, owners = good.reset_index(drop=True), np.sort(owners)
     batch = _fold(good, owners, layout)
-    return _with_totals(batch, good, owners, rows)
+    batch = _with_totals(batch, good, owners, rows)
+    if origin is not None:
+        batch.orders["row"] = origin[batch.orders["row"]].to_numpy()
+    return batch
 
 
 def _made_ids(values: pd.DataFrame) -> pd.Series:
@@ -62,7 +78,7 @@ def _ids_on_every_line(values: pd.DataFrame) -> pd.Series:
     return starts.mask(starts == "")
 
 
-def _complete_lines(rows: Rows) -> None:
+def _complete_lines(rows: Rows, are_records: bool) -> None:
     values = rows.values
     values["placed_at"] = values["placed_at"].fillna(values.groupby("key")["placed_at"].transform("first"))
     good = rows.good()
@@ -72,6 +88,8 @@ def _complete_lines(rows: Rows) -> None:
 
     if "unit_price" in values:
         quantity = values["quantity"] if "quantity" in values else pd.Series(1.0, values.index)
+        if are_records:  # One with no quantities reads the same alone as beside others that have them.
+            quantity = quantity.mask(quantity.groupby(values["key"]).transform("count") == 0, 1.0)
         product = float_column(values, "unit_price") * quantity.to_numpy()
         too_large = np.abs(product) >= money.MAX_AMOUNT * money.SCALE
         rows.fault(pd.Series("quantity times price is too large to be an amount", values.index[too_large]))

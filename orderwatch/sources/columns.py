@@ -8,11 +8,12 @@ from typing import Any
 import pandas as pd
 
 from orderwatch import fields
-from orderwatch.errors import InputError
+from orderwatch.errors import AmbiguityError
 from orderwatch.sources.dates import DateColumn
 from orderwatch.sources.mapping import AMOUNT_FIELDS, currency_in_name, words_of
 from orderwatch.sources.numbers import NumberColumn
 from orderwatch.sources.options import ReadOptions
+from orderwatch.sources.presets import Preset
 
 _NUMBER_FIELDS = (*fields.MONEY_FIELDS, *fields.LINE_MONEY_FIELDS, "quantity")
 _ESSENTIAL = ("placed_at", "quantity", *AMOUNT_FIELDS)
@@ -29,8 +30,13 @@ _MAX_ID_LENGTH = 200
 class Layout:
     """How a file is read. Kept with the file, so that rows added later are read the same way."""
 
-    mapping: dict[str, str]
+    mapping: dict[str, str] = field(default_factory=dict)
     formats: dict[str, str] = field(default_factory=dict)
+    preset: str = ""
+    # The roles that the preset gives to other columns.
+    roles: dict[str, fields.Role] = field(default_factory=dict)
+    # The header row, to put above rejected rows. Records that name their own fields have none.
+    header: str = ""
 
 
 @dataclass
@@ -49,7 +55,9 @@ class Rows:
         return self.values.drop(index=list(self.faults), errors="ignore") if self.faults else self.values
 
 
-def read_columns(cells: pd.DataFrame, layout: Layout, options: ReadOptions) -> Rows:
+def read_columns(
+    cells: pd.DataFrame, layout: Layout, options: ReadOptions, preset: Preset | None = None
+) -> Rows:
     """Convert each mapped column, and keep the others as extras. Formats decided go into `layout`."""
     text = {name: cleaned_text(cells[column], name) for name, column in layout.mapping.items()}
     if "placed_time" in text:
@@ -57,13 +65,17 @@ def read_columns(cells: pd.DataFrame, layout: Layout, options: ReadOptions) -> R
     numbers = {name: NumberColumn(text[name]) for name in _NUMBER_FIELDS if name in text}
     dates = {name: DateColumn(text[name]) for name in fields.TIME_FIELDS if name in text}
 
-    rows = Rows(pd.DataFrame(text, index=cells.index))
+    rows, zones = Rows(pd.DataFrame(text, index=cells.index)), preset.zones_of(cells) if preset else None
     for name, mark in _decide(numbers, options.decimal_mark, layout, cells).items():
         parsed = numbers[name].floats(mark) if name == "quantity" else numbers[name].amounts(mark)
         _accept(rows, name, parsed, "a number", layout, options)
-    for name, order in _decide(dates, options.date_order, layout, cells).items():
+    for name, order in _decide(
+        dates, options.date_order, layout, cells, preset.usual_date_order if preset else None
+    ).items():
         in_utc = {"utc", "gmt"}.intersection(words_of(layout.mapping[name]))
         parsed = dates[name].moments(order, "UTC" if in_utc else options.timezone)
+        for zone in zones.dropna().unique() if zones is not None else ():
+            parsed = parsed.mask(zones == zone, dates[name].moments(order, zone))
         _accept(rows, name, parsed, "a date", layout, options)
 
     _add_currency(rows.values, numbers, layout, options)
@@ -100,7 +112,11 @@ def _with_time(days: pd.Series, clocks: pd.Series) -> pd.Series:
 
 
 def _decide(
-    columns: Mapping[str, NumberColumn | DateColumn], chosen: str | None, layout: Layout, cells: pd.DataFrame
+    columns: Mapping[str, NumberColumn | DateColumn],
+    chosen: str | None,
+    layout: Layout,
+    cells: pd.DataFrame,
+    usual: str | None = None,
 ) -> dict[str, Any]:
     """Pick each column's format: the setting, its own evidence, then that of the file's other columns."""
     votes: dict[str, Counter[Any]] = {name: column.votes() for name, column in columns.items()}
@@ -110,7 +126,7 @@ def _decide(
     for name, column in columns.items():
         ranked = (votes[name] or everywhere).most_common()
         clear = len(ranked) == 1 or (len(ranked) == 2 and ranked[0][1] >= 3 * ranked[1][1])
-        found = chosen or layout.formats.get(name) or (ranked[0][0] if clear else None)
+        found = chosen or layout.formats.get(name) or (ranked[0][0] if clear else usual)
         if found:
             layout.formats[name] = found
         elif example := column.ambiguous():
@@ -120,14 +136,14 @@ def _decide(
     return decided
 
 
-def _ambiguity(column: NumberColumn | DateColumn, example: str, cells: pd.Series) -> InputError:
+def _ambiguity(column: NumberColumn | DateColumn, example: str, cells: pd.Series) -> AmbiguityError:
     where = f"row {cells.str.contains(example, regex=False).idxmax()}, column {cells.name!r}: {example!r}"
     if isinstance(column, NumberColumn):
-        return InputError(
+        return AmbiguityError(
             f"{where} has either decimals or thousands, and nothing in the file settles it. Give the "
             "setting files.decimal_mark: --set files.decimal_mark=. or --set files.decimal_mark=,"
         )
-    return InputError(
+    return AmbiguityError(
         f"{where} is either day first or month first, and nothing in the file settles it. Give the "
         "setting files.date_order: --set files.date_order=day-first or --set files.date_order=month-first"
     )
@@ -139,7 +155,7 @@ def _accept(
     """Keep a converted column, unless it was only a guess and mostly holds something else."""
     text = rows.values[name]
     bad = text[text.notna() & parsed.isna()]
-    guessed = name not in (*_ESSENTIAL, *options.columns)
+    guessed = not layout.preset and name not in (*_ESSENTIAL, *options.columns)
     if guessed and len(bad) > text.count() / 2:
         del layout.mapping[name], rows.values[name]
         return

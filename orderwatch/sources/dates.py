@@ -52,8 +52,11 @@ class DateColumn:
         readings = ((text, _day(text, "day-first"), _day(text, "month-first")) for text in self._days)
         return next((text for text, a, b in readings if a and b and a != b), None)
 
-    def moments(self, order: DateOrder, timezone: str) -> pd.Series:
-        """Return microseconds in UTC, with NA for blank or unreadable cells."""
+    def moments(self, order: str, timezone: str) -> pd.Series:
+        """Return microseconds in UTC, with NA for blank or unreadable cells.
+
+        In the order `either`, a date that could be read both ways is unreadable.
+        """
         iso = self._cells.copy()
         rewritten = {text: _iso(_day(day, order), clock) for text, (day, clock) in self._parts.items()}
         iso.loc[self._others.index] = self._others.map(rewritten).astype("str")
@@ -115,7 +118,10 @@ def _clock(match: re.Match[str]) -> str | None:
 
 
 @lru_cache(maxsize=16384)
-def _day(text: str, order: DateOrder) -> date | None:
+def _day(text: str, order: str) -> date | None:
+    if order == "either":
+        readings = {_day(text, "day-first"), _day(text, "month-first")} - {None}
+        return readings.pop() if len(readings) == 1 else None
     if match := _NUMERIC_DATE.fullmatch(text):
         first, separator, second, last = match.groups()
         if len(first) == 4:

@@ -11,8 +11,11 @@ from typing import Any
 from babel.numbers import list_currencies
 
 from orderwatch.errors import InputError, suggestion
+from orderwatch.fields import LINE_FIELDS
 
 AMOUNT_FIELDS = ("total", "line_total", "unit_price")
+# Columns that come from a record's list of lines begin with this.
+LINES = "lines."
 
 
 def guess_mapping(header: Sequence[str], chosen: Mapping[str, str]) -> dict[str, str]:
@@ -20,18 +23,21 @@ def guess_mapping(header: Sequence[str], chosen: Mapping[str, str]) -> dict[str,
     mapping = {}
     for field, wanted in chosen.items():
         exact = [column for column in header if column == wanted]
-        if matches := exact or [column for column in header if wanted and _key(column) == _key(wanted)]:
+        if matches := exact or [
+            column for column in header if wanted and name_key(column) == name_key(wanted)
+        ]:
             mapping[field] = matches[0]
 
-    free: dict[str, str] = {}
-    for column in header:
-        if column not in mapping.values():
-            free.setdefault(_key(column), column)
-    for column in list(free.values()):
-        free.setdefault(_key(_without_unit(column)), column)
-
+    free = [column for column in header if column not in mapping.values()]
+    of_order = _by_key({column: column for column in free if not column.startswith(LINES)})
+    of_lines = _by_key({column.removeprefix(LINES): column for column in free if column.startswith(LINES)})
     for field, names in vocabulary()["fields"].items():
-        candidates = (free.get(_key(name)) for name in names)
+        if of_lines and field in LINE_FIELDS:
+            candidates = (
+                of_lines.get(name_key(n)) for n in (*names, *vocabulary()["within_lines"].get(field, ()))
+            )
+        else:
+            candidates = (of_order.get(name_key(name)) for name in names)
         found = next((column for column in candidates if column and column not in mapping.values()), None)
         if found and field not in chosen:
             mapping[field] = found
@@ -55,11 +61,12 @@ def require_fields(header: Sequence[str], mapping: Mapping[str, str], chosen: Ma
             )
 
 
-def words_of(name: str) -> list[str]:
+@lru_cache(maxsize=4096)
+def words_of(name: str) -> tuple[str, ...]:
     """Split a column's name into lower-case words without accents: `InvoiceNo` gives `invoice`, `no`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     plain = "".join(c for c in unicodedata.normalize("NFKD", spaced) if not unicodedata.combining(c))
-    return re.findall(r"[^\W_]+", plain.casefold())
+    return tuple(re.findall(r"[^\W_]+", plain.casefold()))
 
 
 def currency_in_name(name: str) -> str | None:
@@ -80,13 +87,21 @@ def vocabulary() -> dict[str, Any]:
     return tomllib.loads(files(__package__).joinpath("column_names.toml").read_text("utf-8"))
 
 
+def _by_key(columns: Mapping[str, str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for spelling in (str, _without_unit):
+        for name, column in columns.items():
+            found.setdefault(name_key(spelling(name)), column)
+    return found
+
+
 def _without_unit(name: str) -> str:
     bare = re.sub(r"\s*[(\[][^%]*[)\]]\s*$", "", name)
     words = words_of(bare)
-    return " ".join(words[:-1]) if currency_in_name(bare) or words[-1:] in (["utc"], ["gmt"]) else bare
+    return " ".join(words[:-1]) if currency_in_name(bare) or words[-1:] in (("utc",), ("gmt",)) else bare
 
 
 @lru_cache(maxsize=4096)
-def _key(name: str) -> str:
-    # A percentage is not an amount, so `Discount %` must not be taken for `Discount`.
+def name_key(name: str) -> str:
+    """Return what two spellings of a column's name share. `Discount %` is no amount, so not `Discount`."""
     return "".join(words_of(name)) + "%" * ("%" in name)

@@ -24,3 +24,6 @@ class ReadOptions:
     # A column that must not become part of the orders, such as a backtest's labels.
     set_aside: str = ""
     card_key: bytes = b""
+    # The key of a preset to use, where the source is known and need not be recognised.
+    preset: str = ""
+    keep_tests: bool = False

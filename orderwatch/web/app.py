@@ -3,19 +3,21 @@
 import hashlib
 from datetime import timedelta
 from ipaddress import ip_address
+from typing import Any
 from urllib.parse import urlsplit
 
 from flask import Flask, Response, abort, render_template, request
+from flask.typing import ResponseReturnValue
 from flask_wtf import CSRFProtect
 from flask_wtf.csrf import CSRFError
 from werkzeug.exceptions import HTTPException
 
 from orderwatch.errors import OrderwatchError, StorageError
 from orderwatch.monitor.context import Context
-from orderwatch.web import auth, health, queue, review, wording
-from orderwatch.web.state import shop
+from orderwatch.web import api, auth, health, queue, review, sources, webhooks, wording
+from orderwatch.web.state import is_for_programs, shop
 
-MAX_BODY_BYTES = 2**20
+_MAX_FORM_BYTES = 2**20
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -37,15 +39,19 @@ def create_app(context: Context) -> Flask:
         SESSION_COOKIE_SAMESITE="Lax",
         SESSION_COOKIE_SECURE=(context.config.web.public_url or "").startswith("https:"),
         PERMANENT_SESSION_LIFETIME=timedelta(days=14),
-        MAX_CONTENT_LENGTH=MAX_BODY_BYTES,
+        MAX_CONTENT_LENGTH=_MAX_FORM_BYTES,
         WTF_CSRF_TIME_LIMIT=None,
     )
     app.extensions["orderwatch"] = context
+    app.json.sort_keys = False  # type: ignore[attr-defined]
     app.before_request(_check_host)
     auth.protect(app)
-    CSRFProtect(app)
+    app.before_request(_allow_uploads)
+    csrf = CSRFProtect(app)
+    for calls in (api.calls, webhooks.calls):
+        app.register_blueprint(csrf.exempt(calls))
     wording.add_filters(app, context)
-    for pages in (auth.pages, queue.pages, review.pages, health.pages):
+    for pages in (auth.pages, queue.pages, review.pages, sources.pages, health.pages):
         app.register_blueprint(pages)
     app.after_request(_with_headers)
     app.register_error_handler(HTTPException, _refusal)
@@ -64,6 +70,11 @@ def _check_host() -> None:
             abort(400, "Orderwatch is not known by this name. Put the address in the setting web.public_url.")
 
 
+def _allow_uploads() -> None:
+    if request.endpoint == "sources.upload":
+        request.max_content_length = sources.MAX_UPLOAD_BYTES
+
+
 def _with_headers(response: Response) -> Response:
     response.headers.update(_HEADERS)
     if request.endpoint != "static":
@@ -71,15 +82,28 @@ def _with_headers(response: Response) -> Response:
     return response
 
 
-def _refusal(error: HTTPException) -> tuple[str, int]:
+def _refusal(error: HTTPException) -> ResponseReturnValue:
     advice = error.description
     if isinstance(error, CSRFError):
         advice = "That form had expired, so nothing was changed. Go back, reload the page and try again."
-    return render_template("error.html", title=error.name, advice=advice), error.code or 500
+    if error.code == 413 and advice == type(error).description:
+        advice = f"At most {(request.max_content_length or 0) // 2**20} MB can be sent here at a time."
+    headers = {name: value for name, value in error.get_headers() if name == "Allow"}
+    return (
+        _answer(error.name, advice),
+        error.code or 500,
+        headers | ({"WWW-Authenticate": "Bearer"} if error.code == 401 else {}),
+    )
 
 
-def _failure(error: OrderwatchError) -> tuple[str, int]:
+def _failure(error: OrderwatchError) -> ResponseReturnValue:
     if isinstance(error, StorageError):
         advice = "The database is not answering, so nothing was changed. Run `orderwatch status` to see why."
-        return render_template("error.html", title="Try again shortly", advice=advice), 503
-    return render_template("error.html", title="That did not work", advice=str(error)), 400
+        return _answer("Try again shortly", advice), 503
+    return _answer("That did not work", str(error)), 400
+
+
+def _answer(title: str, advice: str | None) -> Any:
+    return (
+        {"error": advice} if is_for_programs() else render_template("error.html", title=title, advice=advice)
+    )

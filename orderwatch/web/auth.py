@@ -12,7 +12,7 @@ from flask_login import LoginManager, UserMixin, current_user, login_user, logou
 from orderwatch.errors import InputError
 from orderwatch.monitor import accounts
 from orderwatch.times import MINUTE
-from orderwatch.web.state import shop
+from orderwatch.web.state import is_for_programs, shop
 
 pages = Blueprint("auth", __name__)
 
@@ -61,7 +61,8 @@ def protect(app: Flask) -> None:
 
     @app.before_request
     def require_sign_in() -> ResponseReturnValue | None:
-        if request.endpoint in _OPEN_ENDPOINTS or current_user.is_authenticated:
+        # The API and the webhooks check their own credentials.
+        if request.endpoint in _OPEN_ENDPOINTS or is_for_programs() or current_user.is_authenticated:
             return None
         if request.method == "GET" and request.endpoint:
             session["wanted"] = request.full_path.rstrip("?")

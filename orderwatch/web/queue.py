@@ -8,11 +8,9 @@ from orderwatch.monitor.flagging import main_currency
 from orderwatch.monitor.results import Format
 from orderwatch.monitor.status import learning_summary, warming_up
 from orderwatch.web.rows import incident_rows, order_rows
-from orderwatch.web.state import PAGE_SIZE, by_value, page_number, shop
+from orderwatch.web.state import PAGE_SIZE, attachment, by_value, page_number, shop
 
 pages = Blueprint("queue", __name__)
-
-_TYPES = {"csv": "text/csv", "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"}
 
 
 @pages.get("/")
@@ -60,9 +58,4 @@ def decided(verdict: str) -> str:
 @pages.get("/export/<any(confirmed, dismissed, closed, open):status>.<any(csv, xlsx):kind>")
 def download(status: Status, kind: Format) -> Response:
     """Download what `orderwatch export` would write."""
-    pieces = export_orders(shop(), Selection(status), kind)
-    return Response(
-        pieces,
-        mimetype=_TYPES[kind],
-        headers={"Content-Disposition": f"attachment; filename={status}.{kind}"},
-    )
+    return attachment(export_orders(shop(), Selection(status), kind), status, kind)

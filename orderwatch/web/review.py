@@ -9,18 +9,25 @@ from flask_login import current_user
 from sqlalchemy import Connection
 
 from orderwatch import fields
-from orderwatch.db import flags, history, models, orders
+from orderwatch.db import flags, history, models, orders, payments
 from orderwatch.errors import ConflictError
 from orderwatch.monitor.review import give_verdicts, undo_verdicts
 from orderwatch.orders import Batch, Record, order_name
 from orderwatch.scoring.identities import identity_keys
 from orderwatch.web.rows import OrderRow, incident_rows, order_rows
-from orderwatch.web.state import PAGE_SIZE, by_value, page_number, place_in_queue, queue_url, shop
+from orderwatch.web.state import (
+    KEY,
+    LARGEST_KEY,
+    PAGE_SIZE,
+    by_value,
+    page_number,
+    place_in_queue,
+    queue_url,
+    shop,
+)
 
 pages = Blueprint("review", __name__)
 
-_LARGEST_KEY = 2**62
-_KEY = f"int(max={_LARGEST_KEY})"
 _HISTORY_SHOWN = 10
 _MISTAKES = {
     "quantity_high": "data error",
@@ -34,7 +41,7 @@ _DETAILS = (
 )  # fmt: skip
 
 
-@pages.get(f"/orders/<{_KEY}:pk>")
+@pages.get(f"/orders/<{KEY}:pk>")
 def order(pk: int) -> str:
     """Show an order: why it was flagged, its lines, and its customer's other orders."""
     with shop().database.read() as connection:
@@ -49,6 +56,7 @@ def order(pk: int) -> str:
             details=[name for name in _DETAILS if name in row.order]
             + [name for name in row.order if name.startswith(fields.EXTRA)],
             likely_kind=_likely_kind(row),
+            payments=payments.payments_of(connection, [pk]),
             odd_lines=_odd_lines(row),
             history=_customer_orders(connection, row.order),
             incident=incident_rows(connection, [incident]).get(incident or 0),
@@ -56,7 +64,7 @@ def order(pk: int) -> str:
         )
 
 
-@pages.get(f"/incidents/<{_KEY}:incident_id>")
+@pages.get(f"/incidents/<{KEY}:incident_id>")
 def incident(incident_id: int) -> str:
     """Show the orders of an incident."""
     page = page_number()
@@ -80,13 +88,13 @@ def incident(incident_id: int) -> str:
         )
 
 
-@pages.post(f"/orders/<{_KEY}:pk>/verdict")
+@pages.post(f"/orders/<{KEY}:pk>/verdict")
 def decide_order(pk: int) -> ResponseReturnValue:
     """Confirm or dismiss an order."""
     return _decide({pk: request.form.get("seen", None, int)}, url_for("review.order", pk=pk))
 
 
-@pages.post(f"/incidents/<{_KEY}:incident_id>/verdict")
+@pages.post(f"/incidents/<{KEY}:incident_id>/verdict")
 def decide_incident(incident_id: int) -> ResponseReturnValue:
     """Confirm or dismiss an incident's open orders, but not any that joined it after the page was shown."""
     newest = request.form.get("seen", 0, int)
@@ -102,7 +110,7 @@ def decide_incident(incident_id: int) -> ResponseReturnValue:
 @pages.post("/verdicts/undo")
 def undo() -> ResponseReturnValue:
     """Take back a verdict, or a run of them given together, and return to what they were about."""
-    first, last = (min(max(request.form.get(end, 0, int), 0), _LARGEST_KEY) for end in ("first", "last"))
+    first, last = (min(max(request.form.get(end, 0, int), 0), LARGEST_KEY) for end in ("first", "last"))
     try:
         pks = undo_verdicts(shop(), range(first, last + 1), current_user.name)
     except ConflictError as error:

@@ -9,7 +9,8 @@ from waitress import create_server
 
 from orderwatch.errors import ConfigError
 from orderwatch.monitor.context import Context
-from orderwatch.web.app import MAX_BODY_BYTES, create_app
+from orderwatch.web.app import create_app
+from orderwatch.web.sources import MAX_UPLOAD_BYTES
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ def listening(context: Context, port: int | None = None) -> Iterator[Server]:
             host=web.host,
             port=port,
             threads=8,
-            max_request_body_size=MAX_BODY_BYTES,
+            max_request_body_size=MAX_UPLOAD_BYTES,
             ident="",
         )
     except (OSError, ValueError) as error:

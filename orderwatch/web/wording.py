@@ -11,7 +11,8 @@ from orderwatch.monitor.context import Context
 from orderwatch.monitor.review import MAX_NOTE_LENGTH
 from orderwatch.monitor.status import current_problems
 from orderwatch.orders import order_name
-from orderwatch.times import MINUTE, from_datetime, spoken_duration, spoken_time
+from orderwatch.sources.presets import presets
+from orderwatch.times import MINUTE, SECOND, from_datetime, spoken_duration, spoken_time
 from orderwatch.web.state import queue_url
 
 # Scores from which an order is stranger than 1 in 10,000, and than 1 in 1,000, ordinary ones.
@@ -45,6 +46,9 @@ def add_filters(app: Flask, context: Context) -> None:
         level=_level,
         percent="{:.0%}".format,
         about=lambda value, currency: f"{value:,.0f} {currency or ''}".rstrip(),
+        seconds=lambda seconds: spoken_duration(seconds * SECOND),
+        preset=lambda key: presets()[key].name,
+        twice=lambda value: (value, value),
         detector=lambda name: _DETECTORS.get(name, name),
         name=order_name,
         from_iso=lambda text: from_datetime(datetime.fromisoformat(text)),

@@ -90,9 +90,11 @@ class YoungAccount(Signal):
     """An account made just before the order, in a shop where that is rare."""
 
     code, family, unit = "account_young", "account", 0.5
+    # Fewer ages than this, as when webhooks follow an export without them, cannot show that new is rare.
+    _ENOUGH = 100
 
     def subjects(self, timeline: Timeline) -> list[str]:
-        return [""] if "account_created_at" in timeline.batch.orders else []
+        return [""] if np.isfinite(self._ages(timeline)).sum() >= self._ENOUGH else []
 
     def learn(self, scene: Scene, subject: str) -> Norms:
         ages = self._ages(scene.timeline)

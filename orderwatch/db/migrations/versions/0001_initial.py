@@ -77,14 +77,31 @@ def upgrade() -> None:
     op.create_table(
         "sources",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
-        sa.Column("path", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("platform", sa.Text(), nullable=True),
+        sa.Column("layout", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("fields", sa.JSON(), nullable=False),
+        sa.Column("orders", sa.BigInteger(), nullable=False),
+        sa.Column("skipped", sa.BigInteger(), nullable=False),
+        sa.Column("newest_at", sa.BigInteger(), nullable=True),
+        sa.Column("lag", sa.BigInteger(), nullable=True),
         sa.Column("stamp", sa.Text(), nullable=True),
         sa.Column("position", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("last_read_at", sa.BigInteger(), nullable=True),
         sa.Column("held_until", sa.BigInteger(), nullable=True),
         sa.Column("partly_stored", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_sources")),
-        sa.UniqueConstraint("path", name=op.f("uq_sources_path")),
+        sa.UniqueConstraint("name", name=op.f("uq_sources_name")),
+    )
+    op.create_table(
+        "tokens",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("hash", sa.Text(), nullable=False),
+        sa.Column("orders_only", sa.Boolean(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_tokens")),
+        sa.UniqueConstraint("hash", name=op.f("uq_tokens_hash")),
     )
     op.create_table(
         "users",
@@ -197,6 +214,7 @@ def upgrade() -> None:
         sa.Column("row", sa.BigInteger(), nullable=False),
         sa.Column("reason", sa.Text(), nullable=False),
         sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("others", sa.Text(), nullable=False),
         sa.Column("rejected_at", sa.BigInteger(), nullable=False),
         sa.ForeignKeyConstraint(["source_id"], ["sources.id"], name=op.f("fk_rejected_source_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_rejected")),
@@ -249,6 +267,30 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["order_pk"], ["orders.pk"], name=op.f("fk_lines_order_pk")),
         sa.PrimaryKeyConstraint("order_pk", "position", name=op.f("pk_lines")),
         sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "payments",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("charge", sa.Text(), nullable=True),
+        sa.Column("intent", sa.Text(), nullable=True),
+        sa.Column("order_reference", sa.Text(), nullable=True),
+        sa.Column("order_pk", sa.BigInteger(), nullable=True),
+        sa.Column("happened_at", sa.BigInteger(), nullable=False),
+        sa.Column("updated_at", sa.BigInteger(), nullable=True),
+        sa.Column("amount", sa.BigInteger(), nullable=False),
+        sa.Column("currency", sa.Text(), nullable=True),
+        sa.Column("card_id", sa.Text(), nullable=True),
+        sa.Column("billing_country", sa.Text(), nullable=True),
+        sa.Column("reason", sa.Text(), nullable=True),
+        sa.Column("is_fraud", sa.Boolean(), nullable=True),
+        sa.ForeignKeyConstraint(["order_pk"], ["orders.pk"], name=op.f("fk_payments_order_pk")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_payments")),
+    )
+    op.create_index(op.f("ix_payments_charge"), "payments", ["charge"], unique=False)
+    op.create_index(op.f("ix_payments_intent"), "payments", ["intent"], unique=False)
+    op.create_index(
+        op.f("ix_payments_order_pk_happened_at"), "payments", ["order_pk", "happened_at"], unique=False
     )
     op.create_table(
         "flag_causes",

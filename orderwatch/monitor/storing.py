@@ -1,0 +1,45 @@
+"""Store orders by the rules for versions, and keep the identity index in step."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from sqlalchemy import Connection
+
+from orderwatch.db import orders
+from orderwatch.fields import Role
+from orderwatch.orders import Batch
+from orderwatch.scoring.identities import identity_keys
+from orderwatch.versions import Changes, reconcile, seen_before
+
+
+def store_orders(
+    connection: Connection, batch: Batch, roles: Mapping[str, Role], source_id: int | None, now: int
+) -> Changes:
+    """Store fingerprinted records in the caller's transaction, by the rules for versions."""
+    known = orders.find_stored(connection, batch)
+    stored = Batch.from_records([])
+    if known:
+        keys = zip(batch.orders["store"].tolist(), batch.orders["order_id"].tolist(), strict=True)
+        matches = [known.get(key) for key in keys]
+        unseen = [
+            not (m and seen_before(seen, m[1])) for m, seen in zip(matches, batch.orders["seen"], strict=True)
+        ]
+        pks = {match[0] for match, is_unseen in zip(matches, unseen, strict=True) if match and is_unseen}
+        batch, stored = (
+            batch.take(np.flatnonzero(unseen)),
+            orders.load_by_keys(connection, sorted(pks), "seen"),
+        )
+
+    changes = reconcile(stored, batch)
+    new, edited = changes.new, changes.edited
+    if len(new):
+        pks_given = orders.insert_orders(connection, new, source_id, now)
+        orders.index_identities(connection, identity_keys(new, roles), new.times, pks_given)
+    if len(edited):
+        old = stored.take(np.searchsorted(orders.keys_of(stored), orders.keys_of(edited)))
+        orders.unindex_identities(connection, identity_keys(old, roles), old.times, orders.keys_of(old))
+        orders.update_orders(connection, edited, source_id)
+        orders.index_identities(
+            connection, identity_keys(edited, roles), edited.times, orders.keys_of(edited)
+        )
+    return changes
