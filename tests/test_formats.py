@@ -254,3 +254,16 @@ def test_a_later_part_settles_a_format_and_brings_a_field_for_the_whole_file():
 def test_an_export_with_ids_on_first_rows_only_survives_being_split():
     text = shopify_export(trained_shop().orders[:60])
     assert summary(in_parts(text, 1500)) == summary([reading(text)])
+
+
+def test_currencies_and_digits_mean_the_same_however_they_are_typed(desk):
+    spellings = ("EUR", "eur.", "€", "\uff25\uff35\uff32")
+    rows = "".join(f"{n},2026-03-01,\uff16\uff12\uff0e\uff15,{code}\n" for n, code in enumerate(spellings))
+    desk.store("order_id,placed_at,total,currency\n" + rows)
+    assert [(row["total"], row["currency"]) for row in desk.export().values()] == [("62.50", "EUR")] * 4
+
+
+def test_a_comment_above_json_lines_spoils_only_its_own_line(desk):
+    rows = "".join(f'{{"order_id": {n}, "placed_at": "2026-03-01", "total": 5}}\n' for n in range(4))
+    desk.store("# exported on Monday\n" + rows)
+    assert desk.counts() == (4, 0, 1)

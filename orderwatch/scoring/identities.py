@@ -35,7 +35,8 @@ def identity_keys(batch: Batch, roles: Mapping[str, fields.Role]) -> dict[str, I
     for name in (*BUYER_FIELDS, "coupon", *extras):
         if name in orders:
             codes, distinct = pd.factorize(orders[name])
-            normal = _NORMALISERS.get(name, _plain)(pd.Series(distinct, dtype="str").str.lower())
+            spelt = pd.Series(distinct, dtype="str").str.normalize("NFKC").str.lower()
+            normal = _NORMALISERS.get(name, _plain)(spelt)
             keys[name] = np.append(hash_text(normal.mask(normal.isin(_NOT_A_VALUE)), name), 0)[codes]
     # Two stores each have a customer 1, and many towns have a 1 High Street.
     if "customer_id" in keys:

@@ -11,7 +11,7 @@ from orderwatch import fields
 from orderwatch.errors import AmbiguityError
 from orderwatch.sources.dates import DateColumn
 from orderwatch.sources.mapping import AMOUNT_FIELDS, currency_in_name, words_of
-from orderwatch.sources.numbers import NumberColumn
+from orderwatch.sources.numbers import NumberColumn, currency_codes
 from orderwatch.sources.options import ReadOptions
 from orderwatch.sources.presets import Preset
 
@@ -170,7 +170,7 @@ def _add_currency(
     amount = next(name for name in AMOUNT_FIELDS if name in numbers)
     currency = numbers[amount].currencies()
     if "currency" in values:
-        currency = values["currency"].str.upper().fillna(currency)
+        currency = currency_codes(values["currency"]).fillna(currency)
     if assumed := currency_in_name(layout.mapping[amount]) or options.currency:
         currency = currency.fillna(assumed)
     values["currency"] = currency

@@ -24,7 +24,7 @@ MAX_SHEET_CELLS = 50_000_000
 RECORDS_PER_BLOCK = 50_000
 
 _WORKBOOKS, _PARQUET = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), b"PAR1"
-_JSON_START = re.compile(rb'[\xef\xbb\xbf\xff\xfe\s]*(?:\{\s*["}]|\[\s*[\[{\]])')
+_JSON_START = re.compile(rb'[\xef\xbb\xbf\xff\xfe\s]*(?:(?:#|//|```).*\n\s*){0,5}(?:\{\s*["}]|\[\s*[\[{\]])')
 _SHEET_SIZE = re.compile(rb'<dimension ref="[A-Z]+\d+:([A-Z]+)(\d+)"')
 
 

@@ -1,6 +1,7 @@
 """Amounts and quantities as people write them, read exactly, with one decimal mark for each column."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ _SIGNS = {
     "CA$": "CAD", "NZ$": "NZD", "HK$": "HKD", "S$": "SGD", "R$": "BRL", "MX$": "MXN", "ZŁ": "PLN",
     "KČ": "CZK", "FT": "HUF",
     # Several currencies share each of these.
-    "$": None, "¥": None, "￥": None, "KR": None, "RS": None, "FR": None, "R": None, "": None,
+    "$": None, "¥": None, "KR": None, "RS": None, "FR": None, "R": None, "": None,
 }  # fmt: skip
 _MINUS = r"[-\u2212\u2013]"
 _SIGN = r"[^\d\s.,()+\-\u2212\u2013]{1,3}\.?"
@@ -83,9 +84,18 @@ class NumberColumn:
         return pd.Series(pd.array([*values, None], dtype=dtype)[self._codes], self._index, dtype=dtype)
 
 
+def currency_codes(cells: pd.Series) -> pd.Series:
+    """Return one spelling for each currency, whether it came as a code or as a sign that only it has."""
+    plain = {
+        text: unicodedata.normalize("NFKC", text).upper().rstrip(".") for text in cells.dropna().unique()
+    }
+    return cells.map({text: _SIGNS.get(code) or code for text, code in plain.items()}).astype("str")
+
+
 def _read(text: str) -> _Reading:
     if _PLAIN.fullmatch(text):
         return _Reading(Decimal(text), None if "." in text else Decimal(text))
+    text = unicodedata.normalize("NFKC", text)
     match = _NUMBER.fullmatch(text) if len(text) <= _MAX_LENGTH else None
     if not match or text.count("(") != text.count(")"):
         return _Reading()
