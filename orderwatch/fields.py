@@ -33,6 +33,8 @@ LINE_TEXT_FIELDS = ("sku", "description")
 LINE_MONEY_FIELDS = ("unit_price", "line_total")
 LINE_FIELDS = (*LINE_TEXT_FIELDS, "quantity", *LINE_MONEY_FIELDS)
 
+NUMBER_FIELDS = (*MONEY_FIELDS, *LINE_MONEY_FIELDS, "quantity")
+
 # A file may have the time of day in a column of its own.
 MAPPABLE = (*ORDER_FIELDS, *LINE_FIELDS, "placed_time")
 
@@ -51,6 +53,9 @@ MIN_ORDERS = 50
 JUDGEMENTS = ("confirmed", "dismissed")
 VERDICTS = (*JUDGEMENTS, "closed")
 VERDICT_KINDS = ("fraud", "abuse", "pricing", "duplicate", "data error", "other")
+
+Comparison = Literal["=", "!=", ">", ">=", "<", "<=", "in", "not in", "contains", "starts with", "ends with"]
+TEXT_COMPARISONS = ("contains", "starts with", "ends with")
 
 _LABELS = {
     "card_id": "card",

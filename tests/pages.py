@@ -3,21 +3,28 @@
 import html
 import re
 
-from orderwatch.monitor.accounts import first_link
+from orderwatch.monitor.accounts import add_user, first_link, issue_link
 from orderwatch.web.app import create_app
 
 
 class Client:
-    def __init__(self, desk, signed_in=True):
+    def __init__(self, desk, signed_in=True, name=None):
         self.app = create_app(desk.context)
+        self.app.config["PROPAGATE_EXCEPTIONS"] = True
         self.http = self.app.test_client()
-        if signed_in:
+        if name:
+            add_user(desk.context, name, None)
+            self.http.get(issue_link(desk.context, name))
+        elif signed_in:
             self.http.get(first_link(desk.context))
 
     def text(self, path):
         response = self.http.get(path)
         assert response.status_code == 200
         return words(response)
+
+    def items(self, path="/"):
+        return re.findall(r'data-item="(\w+)"', self.http.get(path).text)
 
     def post(self, path, **form):
         token = re.search(r'name="csrf_token" value="(.*?)"', self.http.get("/sign-in").text)[1]

@@ -6,7 +6,7 @@ from typer.main import get_command
 
 from orderwatch import fields
 from orderwatch.cli import app
-from orderwatch.monitor.config import load_config, sections_of_settings
+from orderwatch.monitor.config_file import load_config, sections_of_settings
 from orderwatch.monitor.recipe import check_detectors
 
 ROOT = Path(__file__).parent.parent

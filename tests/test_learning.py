@@ -215,7 +215,7 @@ def test_the_desk_moves_on_to_the_next_item_and_suggests_a_kind(stocked, shop):
     )
     client = Client(stocked)
     assert '"data error" selected' in client.http.get(f"/orders/{stocked.pk(top)}").text
-    page = words(client.post(f"/orders/{stocked.pk(second)}/verdict?at=1", verdict="closed"))
+    page = words(client.post("/verdicts?at=1", item=f"o{stocked.pk(second)}", verdict="closed"))
     assert f"Order {second} closed." in page
     assert f"Order {third}" in page
-    assert second in client.text("/closed")
+    assert second in client.text("/?status=closed")

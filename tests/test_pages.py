@@ -1,13 +1,16 @@
+import json
 import re
 
 import pytest
 
+from orderwatch import fields
 from orderwatch.demo import trouble
 from orderwatch.demo.shop import COFFEES, line
 from orderwatch.monitor import accounts
 from orderwatch.monitor.config import Config
 from orderwatch.times import DAY, MINUTE
 from tests.pages import Client, words
+from tests.payloads import as_json
 from tests.shops import NOON, ids
 from tests.test_storing import dump
 
@@ -67,25 +70,33 @@ def test_guessing_is_stopped_for_a_while(desk):
 
 def test_a_form_without_its_token_or_a_strange_host_is_refused(stocked):
     client = Client(stocked)
-    assert client.http.post("/orders/1/verdict", data={"verdict": "confirmed"}).status_code == 400
+    assert client.http.post("/verdicts", data={"item": "o1", "verdict": "confirmed"}).status_code == 400
     assert stocked.export("confirmed") == {}
     assert client.http.get("/sign-in", headers={"Host": "other.example"}).status_code == 400
 
 
-def test_markup_in_an_order_shows_as_text(stocked, shop):
-    markup = "<script>alert(1)</script>"
-    (slip,) = trouble.quantity_slip(shop, NOON)
-    slip |= dict.fromkeys(("order_id", "email", "status", "coupon", "shipping_address"), markup)
-    stocked.take([slip | {"lines": [slip["lines"][0] | {"description": markup}]}])
-    client, pk = Client(stocked), stocked.pk(markup)
-    responses = [client.http.get("/"), client.http.get(f"/orders/{pk}")]
-    responses += [
-        client.post(f"/orders/{pk}/verdict", verdict="confirmed", note=markup),
-        client.http.get("/confirmed"),
+def test_markup_in_any_field_shows_as_text(stocked, shop):
+    markup = '"><script>alert(1)</script>'
+    texts = dict.fromkeys((*fields.TEXT_FIELDS, markup), markup)
+    orders = [
+        as_json(slip) | texts | {"order_id": f"{markup}{n}"}
+        for n, slip in enumerate(trouble.quantity_slip(shop, NOON) * 3)
     ]
+    for order in orders:
+        order["lines"] = [order["lines"][0] | {"description": markup, markup: markup}]
+    stocked.take("\n".join(map(json.dumps, orders)), "orders.jsonl")
+    client, pk = Client(stocked, name=markup), stocked.pk(f"{markup}0")
+    client.post("/lists", order=pk, entry="watch - card_id", reason=markup)
+    client.post("/work/note", item=f"o{pk}", note=markup)
+    stocked.tick()
+    paths = ["/", f"/incidents/{stocked.flag(f'{markup}0').incident_id}", f"/?q={markup}", "/lists", "/team"]
+    responses = [client.http.get(path) for path in (*paths, f"/rules?field=note&comparison==&value={markup}")]
+    responses.append(client.post("/verdicts", item=f"o{pk}", verdict="confirmed", note=markup))
+    responses += [client.http.get(path) for path in ("/?status=confirmed", f"/orders/{pk}", "/status")]
     for response in responses:
+        assert response.status_code == 200
         assert markup in words(response)
-        assert markup not in response.text
+        assert "<script>alert" not in response.text
         assert "default-src 'none'" in response.headers["Content-Security-Policy"]
 
 
@@ -127,9 +138,9 @@ def test_a_verdict_on_an_incident_spares_orders_that_joined_it_unseen(stocked, s
     attack = trouble.card_testing(shop, NOON)
     stocked.take(attack[:-1])
     client, flag = Client(stocked), stocked.flag(attack[-2]["order_id"])
-    seen = re.search(r'name="seen" value="(\d+)"', client.http.get(f"/incidents/{flag.incident_id}").text)[1]
+    seen = re.search(r'name="item" value="(.+?)"', client.http.get(f"/incidents/{flag.incident_id}").text)[1]
     stocked.take(attack[-1:])
-    client.post(f"/incidents/{flag.incident_id}/verdict", verdict="confirmed", kind="fraud", seen=seen)
+    client.post("/verdicts", verdict="confirmed", kind="fraud", item=seen)
     assert set(ids(attack)[3:-1]) <= stocked.export("confirmed").keys()
     assert attack[-1]["order_id"] in stocked.export("open")
 

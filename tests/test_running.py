@@ -32,6 +32,7 @@ def test_a_flag_is_triaged_in_a_browser_and_its_verdict_survives_a_kill(browser,
         expect(page.get_by_text(f"Order {slip['order_id']}")).to_be_visible()
         page.get_by_label("Note").fill("Meant two")
         page.get_by_role("button", name="Confirm").click()
+        page.get_by_role("link", name="Review", exact=True).click()
         page.get_by_role("link", name="Confirmed").click()
         with page.expect_download() as download:
             page.get_by_role("link", name="Download CSV").click()
@@ -53,7 +54,7 @@ def test_being_killed_while_storing_and_while_scoring_loses_and_repeats_nothing(
     inbox.mkdir()
     write_orders(inbox / "orders.csv", orders)
     with (inbox / "orders.csv").open("a") as file:
-        file.write("1,not a date" + "," * 22 + "\n")
+        file.write("1,not a date" + "," * 23 + "\n")
     for where in ("1", "score IS NOT NULL"):
         with service("run", "inbox"):
             eventually(lambda where=where: stored_so_far(where))

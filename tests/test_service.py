@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from orderwatch.db import flags
+from orderwatch.db.queue import Filter, list_items
 from orderwatch.demo import trouble
 from orderwatch.demo.shop import COFFEES, line
 from orderwatch.monitor.context import open_context
@@ -85,7 +85,7 @@ def test_flags_on_history_rank_below_recent_ones(stocked, shop):
     new = shop.order(shop.stranger(START), NOON, [line(COFFEES[0], 40)])
     stocked.take([old, new])
     with stocked.context.database.read() as connection:
-        queue = [flag.order_pk for flag in flags.queue_items(connection, 0, 100)]
+        queue = [flag.order_pk for flag in list_items(connection, Filter(), 0, 100)]
     assert stocked.flag(old["order_id"]).score > stocked.flag(new["order_id"]).score
     assert queue.index(stocked.pk(new["order_id"])) < queue.index(stocked.pk(old["order_id"]))
 
@@ -96,7 +96,7 @@ def test_a_corrected_order_loses_its_flag_and_a_refund_raises_none(stocked, shop
     stocked.take([slip])
     raised = stocked.flag(slip["order_id"])
     stocked.take([slip | {"status": "refunded"}])
-    assert stocked.flag(slip["order_id"]) == raised
+    assert stocked.flag(slip["order_id"])[:-3] == raised[:-3]  # Only its place in the queue moves.
     stocked.take([shop.order(buyer, NOON, [line(COFFEES[0], 2)]) | {"order_id": slip["order_id"]}])
     withdrawn = stocked.flag(slip["order_id"])
     assert (withdrawn.open, withdrawn.reasons, withdrawn.score) == (False, raised.reasons, raised.score)

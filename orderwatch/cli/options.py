@@ -32,7 +32,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 def configured(path: Path | None, settings: list[str] | None, mapping: list[str] | None = None) -> "Config":
     """Return the settings from the file and the command line together."""
-    from orderwatch.monitor.config import load_config
+    from orderwatch.monitor.config_file import load_config
 
     return load_config(path, [*(settings or ()), *(f"columns.{pair}" for pair in mapping or ())])
 

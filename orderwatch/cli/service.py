@@ -2,8 +2,9 @@
 
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
@@ -15,8 +16,9 @@ from orderwatch.cli.options import ConfigFile, Mapping, Port, Settings, configur
 from orderwatch.cli.output import show, start_logging, tell
 
 if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
+
     from orderwatch.monitor.config import Config, FileSource
-    from orderwatch.monitor.ingest import Stored
 
 
 def run(
@@ -48,7 +50,7 @@ def run(
             source.path.mkdir()
     for polled in chosen.polled_sources:
         tell(f"Polling {polled.name}")
-    _serve(chosen, watched, port, tell_stored, nullcontext())
+    _serve(chosen, watched, port, True, nullcontext())
 
 
 def demo(port: Port = None) -> None:
@@ -60,20 +62,19 @@ def demo(port: Port = None) -> None:
         inbox = Path(folder, "inbox")
         chosen = Config(timezone=TIMEZONE, database=Path(folder, "demo.db"))
         tell(f"Simulating a coffee roaster's shop, in {folder}")
-        _serve(chosen, [FileSource(path=inbox)], port, lambda _: None, streaming(inbox))
+        _serve(chosen, [FileSource(path=inbox)], port, False, streaming(inbox))
 
 
 def _serve(
     config: "Config",
     watched: Sequence["FileSource"],
     port: int | None,
-    announce: Callable[["Stored"], None],
+    announces: bool,
     feed: AbstractContextManager[None],
 ) -> None:
     from orderwatch.monitor.accounts import first_link
     from orderwatch.monitor.context import open_context
-    from orderwatch.monitor.schedule import running
-    from orderwatch.monitor.watch import Watcher
+    from orderwatch.monitor.worker import supervised
     from orderwatch.web.server import listening
 
     start_logging(timed=True)
@@ -82,10 +83,24 @@ def _serve(
         suppress(KeyboardInterrupt),
         open_context(config) as context,
         listening(context, port) as server,
+        supervised(partial(_work, config, watched, announces), context.cache.setdefault("worker", {})),
         feed,
-        running(context, Watcher(context, watched, announce)),
     ):
         if link := first_link(context):
             show(f"Sign in with this link, which works once: {server.url}{link}")
         show(f"Orderwatch is at {server.url}/ (Ctrl+C stops it)")
         server.serve()
+
+
+def _work(config: "Config", watched: Sequence["FileSource"], announces: bool, parent: "Connection") -> None:
+    from orderwatch.monitor.context import open_context
+    from orderwatch.monitor.schedule import running
+    from orderwatch.monitor.watch import Watcher
+    from orderwatch.monitor.worker import serve_parent
+
+    start_logging(timed=True)
+    with (
+        open_context(config) as context,
+        running(context, Watcher(context, watched, tell_stored if announces else lambda _: None)),
+    ):
+        serve_parent(parent, context.cache.setdefault("failures", {}))

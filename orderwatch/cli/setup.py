@@ -18,6 +18,7 @@ user = typer.Typer(help="Add and manage the people who may sign in.", no_args_is
 Name = Annotated[str, typer.Argument(help="The user's name.")]
 
 _SOURCES_LISTED = 10
+_ORDERS_PREVIEWED = 100_000
 
 
 def init(
@@ -27,7 +28,7 @@ def init(
     """Write a commented config.toml, asking for the shop's time zone."""
     from tzlocal import get_localzone_name
 
-    from orderwatch.monitor.config import write_config
+    from orderwatch.monitor.config_file import write_config
 
     if timezone is None and not config.exists():
         timezone = _ask("The shop's time zone", default=get_localzone_name() or "UTC")
@@ -48,14 +49,40 @@ def status(as_json: AsJson = False, config: ConfigFile = None, settings: Setting
         _show_status(found)
 
 
+def rules(config: ConfigFile = None, settings: Settings = None) -> None:
+    """Show what each rule in the settings would have matched among the latest orders."""
+    from orderwatch.monitor.lists import preview_rules
+    from orderwatch.orders import order_name
+
+    with opened(config, settings) as context:
+        previews = preview_rules(context, context.config.rules, _ORDERS_PREVIEWED)
+    if not previews:
+        show("There are no rules. Add one under [[rules]] in config.toml.")
+    for each in previews:
+        show(each.rule.name, bold=True)
+        decided = f"{each.confirmed:,} confirmed, {each.dismissed:,} dismissed"
+        show(f"  Would {each.rule.action} {each.matched:,} of {counted(each.orders, 'order')}: {decided}")
+        if each.examples:
+            show(f"  Latest: {', '.join(map(order_name, each.examples))}")
+        for name in each.missing:
+            show(f"  None of them has the field {name}.")
+
+
 @user.command()
-def add(name: Name, config: ConfigFile = None, settings: Settings = None) -> None:
+def add(
+    name: Name,
+    admin: Annotated[
+        bool, typer.Option("--admin", help="Let them manage the team. The first user can.")
+    ] = False,
+    config: ConfigFile = None,
+    settings: Settings = None,
+) -> None:
     """Add a user. The password is asked for, or piped in. With none, they get a one-time link."""
     from orderwatch.monitor.accounts import add_user
 
     with opened(config, settings, create=True) as context:
         password = _ask("Password (empty for a sign-in link)", default="", secret=True)
-        add_user(context, name, password or None)
+        add_user(context, name, password or None, admin)
         show(f"Added {name}.")
         if not password:
             _show_link(context, name)
@@ -97,6 +124,7 @@ def list_all(config: ConfigFile = None, settings: Settings = None) -> None:
         for each in list_users(context):
             show(
                 each.name
+                + " (admin)" * each.admin
                 + (" (disabled)" if each.disabled else "" if each.password_hash else " (no password)")
             )
 

@@ -19,6 +19,7 @@ from sqlalchemy import (
     create_engine,
     event,
     func,
+    or_,
     select,
 )
 from sqlalchemy.dialects.sqlite import insert
@@ -83,6 +84,19 @@ def listed(values: Iterable[int | str]) -> TableValuedAlias:
 def among(column: ColumnElement[Any], values: Iterable[int | str]) -> ColumnElement[bool]:
     """Return `column IN (values)`, with no limit on their number."""
     return column.in_(select(listed(values).c.value))
+
+
+def contains_text(column: ColumnElement[str], text: str) -> ColumnElement[bool]:
+    """Return whether a column has some text in it, in any letter case. LIKE knows only ASCII's cases."""
+    spellings = {text} if text.isascii() else {text, text.lower(), text.upper(), text.title()}
+    return or_(*(column.contains(each, autoescape=True) for each in sorted(spellings)))
+
+
+def insert_adding(table: Table, *counts: str) -> Insert:
+    """Return an INSERT that, where the key is already there, adds to that row's counts."""
+    statement = insert(table)
+    sums = {name: table.c[name] + statement.excluded[name] for name in counts}
+    return statement.on_conflict_do_update(index_elements=table.primary_key, set_=sums)
 
 
 def insert_new(table: Table) -> Insert:

@@ -1,9 +1,10 @@
 """Flags, the incidents they belong to, and the queue they make."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from enum import IntEnum
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, func, select, update
+from sqlalchemy import Connection, bindparam, case, delete, func, select, update
 
 from orderwatch.db import tables
 from orderwatch.db.dialect import among, insert_new, listed, reserve_keys
@@ -12,7 +13,19 @@ from orderwatch.db.tables import AnyRow
 _FLAGS, _CAUSES, _ORDERS = tables.flags.c, tables.flag_causes.c, tables.orders.c
 _STANDING = _FLAGS.withdrawn_at.is_(None)
 _LIVE = _STANDING | _FLAGS.quieted
-_RANK = (_FLAGS.recent.desc(), _FLAGS.priority.desc(), _FLAGS.id.desc())
+RANK = (_FLAGS.tier.desc(), _FLAGS.priority.desc(), _FLAGS.id.desc())
+# What platforms call an order that has left, or that nobody needs to stop any more.
+_SETTLED = (
+    "fulfilled", "shipped", "dispatched", "despatched", "sent", "in transit", "delivered", "collected",
+    "complete", "completed", "wc-completed", "closed", "cancelled", "canceled", "wc-cancelled", "refunded",
+    "wc-refunded", "voided", "restocked", "returned",
+)  # fmt: skip
+
+
+class Tier(IntEnum):
+    """The parts of the queue, from the bottom up. Orders that wait for their customer are off it."""
+
+    WAITING, HISTORY, SETTLED, STOPPABLE, DUE = range(-1, 4)
 
 
 def insert_flags(connection: Connection, flags: Sequence[Mapping[str, Any]]) -> None:
@@ -34,24 +47,41 @@ def insert_flags(connection: Connection, flags: Sequence[Mapping[str, Any]]) -> 
 
 
 def withdraw_flags(connection: Connection, pks: Sequence[int], now: int) -> None:
-    """Withdraw the flags of some orders for good. They keep their score and reasons."""
-    chosen = update(tables.flags).where(among(_FLAGS.order_pk, pks), _LIVE)
-    if connection.execute(chosen.values(withdrawn_at=now, open=False, quieted=False)).rowcount:
+    """Withdraw some orders' flags for good, but for a person's. They keep their score and reasons."""
+    chosen = update(tables.flags).where(among(_FLAGS.order_pk, pks), _LIVE, ~_FLAGS.manual)
+    if connection.execute(chosen.values(withdrawn_at=now, open=False, quieted=False, verdict=None)).rowcount:
         elect_leaders(connection, pks)
 
 
-def set_open(connection: Connection, pks: Sequence[int], is_open: bool) -> None:
-    """Open or close the standing flags of some orders."""
-    connection.execute(
-        update(tables.flags).where(among(_FLAGS.order_pk, pks), _STANDING).values(open=is_open)
+def set_verdict(connection: Connection, pks: Sequence[int], verdict: str | None) -> None:
+    """Close some orders' flags with the verdict now in force, or with None open the standing ones."""
+    is_open = _STANDING if verdict is None else False
+    chosen = update(tables.flags).where(among(_FLAGS.order_pk, pks), _LIVE)
+    connection.execute(chosen.values(open=is_open, verdict=verdict))
+    place_flags(connection, pks)
+
+
+def place_flags(connection: Connection, pks: Sequence[int]) -> None:
+    """Put some orders' flags in their tiers, after a change to the orders, their holds or their flags."""
+    holds, states = tables.holds.c, (func.lower(_ORDERS.status), func.lower(_ORDERS.fulfilment))
+    held = select(case((holds.due, Tier.DUE.value), (holds.remind_at > 0, Tier.WAITING.value)))
+    settled = states[0].in_(_SETTLED) | states[1].in_(_SETTLED)
+    own = select(
+        case((~_FLAGS.recent, Tier.HISTORY.value), (settled, Tier.SETTLED.value), else_=Tier.STOPPABLE.value)
     )
-    elect_leaders(connection, pks)
+    tier = func.coalesce(
+        held.where(holds.order_pk == _FLAGS.order_pk).scalar_subquery(),
+        own.where(_ORDERS.pk == _FLAGS.order_pk).scalar_subquery(),
+    )
+    if connection.execute(update(tables.flags).where(among(_FLAGS.order_pk, pks)).values(tier=tier)).rowcount:
+        elect_leaders(connection, pks)
 
 
-def update_flags(connection: Connection, changes: Sequence[Mapping[str, Any]]) -> None:
-    """Change flags, each named by its `flag_id`."""
+def update_undecided(connection: Connection, changes: Sequence[Mapping[str, Any]]) -> None:
+    """Change flags, each named by its `flag_id`, unless they have been decided or withdrawn for good."""
     if changes:
-        connection.execute(update(tables.flags).where(_FLAGS.id == bindparam("flag_id")), changes)
+        undecided = update(tables.flags).where(_LIVE, _FLAGS.verdict.is_(None))
+        connection.execute(undecided.where(_FLAGS.id == bindparam("flag_id")), changes)
 
 
 def elect_leaders(connection: Connection, pks: Iterable[int]) -> None:
@@ -59,7 +89,7 @@ def elect_leaders(connection: Connection, pks: Iterable[int]) -> None:
     touched = select(_FLAGS.incident_id).where(among(_FLAGS.order_pk, pks), _FLAGS.incident_id.is_not(None))
     if ids := list(connection.scalars(touched.distinct())):
         wanted = listed(ids)
-        highest = select(_FLAGS.id).where(_FLAGS.incident_id == wanted.c.value, _FLAGS.open).order_by(*_RANK)
+        highest = select(_FLAGS.id).where(_FLAGS.incident_id == wanted.c.value, _FLAGS.open).order_by(*RANK)
         leaders = connection.scalars(select(highest.limit(1).scalar_subquery()).select_from(wanted)).all()
         members = update(tables.flags).where(among(_FLAGS.incident_id, ids), ~_FLAGS.outranked)
         connection.execute(members.values(outranked=True))
@@ -90,7 +120,7 @@ def audited_keys(connection: Connection) -> list[int]:
 def latest_flags(connection: Connection, pks: Iterable[int]) -> dict[int, AnyRow]:
     """Return the latest flag, standing or withdrawn, of each of some orders that has one."""
     query = select(tables.flags).where(among(_FLAGS.order_pk, pks)).order_by(_FLAGS.id)
-    return {flag.order_pk: flag for flag in connection.execute(query)}
+    return {flag.order_pk: flag for flag in connection.execute(query).all()}
 
 
 def flagged_keys(connection: Connection, only_open: bool, first: int, last: int) -> list[int]:
@@ -98,7 +128,7 @@ def flagged_keys(connection: Connection, only_open: bool, first: int, last: int)
     query = select(_FLAGS.order_pk).where(
         _FLAGS.open if only_open else _STANDING, _FLAGS.placed_at.between(first, last)
     )
-    return list(connection.scalars(query.order_by(*_RANK)))
+    return list(connection.scalars(query.order_by(*RANK)))
 
 
 def flags_after(connection: Connection, after: int, limit: int, only_open: bool) -> Sequence[AnyRow]:
@@ -137,24 +167,6 @@ def save_incident(
     connection.execute(joining.values(incident_id=kept))
 
 
-def queue_items(connection: Connection, offset: int, limit: int, by_value: bool = False) -> Sequence[AnyRow]:
-    """Return open flags, an incident standing as its highest, by priority or by the value `at_risk`."""
-    other = tables.flags.alias("other").c
-    together = select(func.sum(other.chance * other.value)).where(
-        other.incident_id == _FLAGS.incident_id, other.open
-    )
-    at_risk = func.coalesce(together.scalar_subquery(), _FLAGS.chance * _FLAGS.value).label("at_risk")
-    query = select(tables.flags, at_risk).where(_FLAGS.open, ~_FLAGS.outranked)
-    order = (_RANK[0], at_risk.desc().nulls_last(), *_RANK[1:]) if by_value else _RANK
-    return connection.execute(query.order_by(*order).offset(offset).limit(limit)).all()
-
-
-def count_open(connection: Connection) -> dict[bool, int]:
-    """Count the open flags, on recent orders (True) and on history (False)."""
-    query = select(_FLAGS.recent, func.count()).where(_FLAGS.open).group_by(_FLAGS.recent)
-    return {True: 0, False: 0} | dict(connection.execute(query).all())
-
-
 def incident_examples(connection: Connection, ids: Iterable[int]) -> Sequence[AnyRow]:
     """Return each incident's id and field, with its example flag's order and reasons."""
     incidents = tables.incidents.c
@@ -166,15 +178,17 @@ def incident_examples(connection: Connection, ids: Iterable[int]) -> Sequence[An
 
 
 def incident_sums(connection: Connection, ids: Iterable[int]) -> Sequence[AnyRow]:
-    """Return the number and sum of the open orders in some incidents, for each currency."""
+    """Return the number and sum of the open orders in some incidents, by currency, state and tier."""
     sums = (func.count().label("orders"), func.sum(_ORDERS.total).label("total"))
-    query = select(_FLAGS.incident_id, _ORDERS.currency, *sums).join_from(tables.flags, tables.orders)
-    query = query.where(among(_FLAGS.incident_id, ids), _FLAGS.open)
-    return connection.execute(query.group_by(_FLAGS.incident_id, _ORDERS.currency)).all()
+    groups = (_FLAGS.incident_id, _ORDERS.currency, _ORDERS.status, _ORDERS.fulfilment, _FLAGS.tier)
+    query = select(*groups, *sums).join_from(tables.flags, tables.orders)
+    return connection.execute(
+        query.where(among(_FLAGS.incident_id, ids), _FLAGS.open).group_by(*groups)
+    ).all()
 
 
 def incident_flags(connection: Connection, incident_id: int) -> Sequence[AnyRow]:
     """Return an incident's standing flags, in time order."""
-    query = select(_FLAGS.id, _FLAGS.order_pk, _FLAGS.placed_at, _FLAGS.priority, _FLAGS.open)
+    query = select(_FLAGS.id, _FLAGS.order_pk, _FLAGS.placed_at, _FLAGS.priority, _FLAGS.open, _FLAGS.tier)
     query = query.where(_FLAGS.incident_id == incident_id, _STANDING)
     return connection.execute(query.order_by(_FLAGS.placed_at, _FLAGS.id)).all()

@@ -12,12 +12,12 @@ _LEARNING = tables.learning.c
 
 
 def learning_state(connection: Connection) -> AnyRow | None:
-    """Return the state, or None if there has never been a verdict."""
+    """Return the state, or None if there has never been a verdict, a list or a rule."""
     return connection.execute(select(tables.learning)).first()
 
 
-def mark_changed(connection: Connection, first_id: int) -> None:
-    """Note that the verdicts from an id on have something new to teach."""
+def mark_changed(connection: Connection, first_id: int = 2**62) -> None:
+    """Ask for a new ranking, in which the verdicts from an id on, if any, have something new to teach."""
     connection.execute(insert_new(tables.learning).values(id=1, revision=0, spread_through=0))
     through = case((_LEARNING.spread_through < first_id, _LEARNING.spread_through), else_=first_id - 1)
     connection.execute(

@@ -12,7 +12,8 @@ from orderwatch import fields
 from orderwatch.arrays import Floats, Ints
 from orderwatch.db import tables
 from orderwatch.db.dialect import among, execute_many, fetch_columns, insert_new, reserve_keys
-from orderwatch.orders import Batch, python_values, typed_column
+from orderwatch.db.tables import AnyRow
+from orderwatch.orders import Batch, Record, python_values, typed_column
 
 _ORDERS, _LINES = tables.orders.c, tables.lines.c
 _LOADED = ("pk", "version", *fields.ORDER_FIELDS, "extras")
@@ -38,6 +39,23 @@ def load_by_keys(connection: Connection, pks: Sequence[int], *more: str) -> Batc
     return batch.take(np.searchsorted(keys_of(batch), pks)) if len(batch) else batch
 
 
+def load_records(connection: Connection, pks: Sequence[int], *more: str, lines: int) -> list[Record]:
+    """Return a few orders as `load_by_keys(...).records()` would, but quickly, and with only some lines."""
+    query = select(*(_ORDERS[name] for name in (*_LOADED, *more))).where(among(_ORDERS.pk, pks))
+    records = {row.pk: _record(row) for row in connection.execute(query).all()}
+    chosen = select(tables.lines).where(among(_LINES.order_pk, pks), _LINES.position < lines)
+    for line in map(_record, connection.execute(chosen.order_by(_LINES.order_pk, _LINES.position)).all()):
+        del line["position"]
+        records[line.pop("order_pk")].setdefault("lines", []).append(line)
+    return [records[pk] for pk in pks]
+
+
+def _record(row: AnyRow) -> Record:
+    record = {name: value for name, value in zip(row._fields, row, strict=True) if value is not None}
+    extras = json.loads(record.pop("extras", "{}"))
+    return record | {fields.EXTRA + name: value for name, value in extras.items()}
+
+
 def load_stretch(connection: Connection, after: int, count: int) -> Batch:
     """Return the orders with the next `count` keys."""
     return load_orders(connection, _ORDERS.pk.between(after + 1, after + count))
@@ -54,10 +72,10 @@ def keys_of(batch: Batch) -> Ints:
     return batch.orders["pk"].to_numpy(np.int64) if len(batch) else np.zeros(0, np.int64)
 
 
-def find_stored(connection: Connection, batch: Batch) -> dict[tuple[str, str], tuple[int, bytes]]:
-    """Return the key and fingerprints of each stored order that shares an id with one in the batch."""
+def find_stored(connection: Connection, order_ids: Iterable[str]) -> dict[tuple[str, str], tuple[int, bytes]]:
+    """Return the key and fingerprints of each stored order that has one of some ids."""
     query = select(_ORDERS.store, _ORDERS.order_id, _ORDERS.pk, _ORDERS.seen)
-    rows = connection.execute(query.where(among(_ORDERS.order_id, batch.orders["order_id"].tolist())))
+    rows = connection.execute(query.where(among(_ORDERS.order_id, order_ids)))
     return {(store, order_id): (pk, seen) for store, order_id, pk, seen in rows}
 
 

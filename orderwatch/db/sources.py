@@ -48,6 +48,11 @@ def find_source(connection: Connection, name: str) -> AnyRow | None:
     return connection.execute(select(tables.sources).where(_SOURCES.name == name)).first()
 
 
+def source_with(connection: Connection, source_id: int) -> AnyRow:
+    """Return a source's record by its id."""
+    return connection.execute(select(tables.sources).where(_SOURCES.id == source_id)).one()
+
+
 def source_named(connection: Connection, name: str, kind: str) -> AnyRow:
     """Return a source's record, making it if this is the first time."""
     created = tables.sources.insert().values(name=name, kind=kind).returning(tables.sources)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, and_, exists, func, select
+from sqlalchemy import ColumnElement, Connection, Select, and_, exists, func, select
 
 from orderwatch import fields
 from orderwatch.db import tables
@@ -76,8 +76,8 @@ def latest_judged(connection: Connection, limit: int) -> set[int]:
     return set(connection.scalars(query.limit(limit)))
 
 
-def latest_standing(connection: Connection, verdict: str, offset: int, limit: int) -> Sequence[AnyRow]:
-    """Return the verdicts of one sort that are in force on stored orders, newest first."""
+def in_force(verdict: str) -> Select[Any]:
+    """Return a query for the `order_pk` of each stored order with one sort of verdict, newest first."""
     undo, later, its_undo = (tables.verdicts.alias(name).c for name in ("undo", "later", "its_undo"))
     overruled = exists().where(
         later.order_id == _VERDICTS.order_id,
@@ -87,9 +87,8 @@ def latest_standing(connection: Connection, verdict: str, offset: int, limit: in
         ~exists().where(its_undo.order_id == later.order_id, its_undo.undoes_id == later.id),
     )
     undone = exists().where(undo.order_id == _VERDICTS.order_id, undo.undoes_id == _VERDICTS.id)
-    query = select(tables.verdicts, _ORDERS.pk).join(tables.orders, _SAME_ORDER)
-    query = query.where(_VERDICTS.verdict == verdict, ~undone, ~overruled)
-    return connection.execute(query.order_by(_VERDICTS.id.desc()).offset(offset).limit(limit)).all()
+    query = select(_ORDERS.pk.label("order_pk")).join_from(tables.verdicts, tables.orders, _SAME_ORDER)
+    return query.where(_VERDICTS.verdict == verdict, ~undone, ~overruled).order_by(_VERDICTS.id.desc())
 
 
 def match_references(connection: Connection, references: Iterable[str]) -> dict[str, list[AnyRow]]:

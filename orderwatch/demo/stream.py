@@ -22,9 +22,10 @@ _COLUMNS = (
     "order_id", "placed_at", "status", "channel", "customer_id", "email", "account_created_at", "ip",
     "device_id", "card_id", "payment_method", "shipping_address", "postcode", "shipping_country",
     "billing_country", "currency", "coupon", "discount", "shipping_fee", "total", "sku", "description",
-    "quantity", "unit_price",
+    "quantity", "unit_price", "fulfilment",
 )  # fmt: skip
 _HISTORY_DAYS = 42
+_SHIPPED_AFTER = 2 * DAY
 # Quicker than the shop's real pace, so that there is something to watch.
 _SECONDS_PER_ORDER = 5
 _ORDERS_PER_TROUBLE = 9
@@ -52,7 +53,12 @@ def history_with_trouble(shop: Shop, now: int) -> list[Record]:
         orders += kind(shop, now // SECOND * SECOND - (8 + 5 * turn) * HOUR)
     orders.sort(key=lambda order: order["placed_at"])
     numbers = sorted(order["order_id"] for order in orders)
-    return [order | {"order_id": number} for order, number in zip(orders, numbers, strict=True)]
+    return [_as_of(order, now) | {"order_id": number} for order, number in zip(orders, numbers, strict=True)]
+
+
+def _as_of(order: Record, now: int) -> Record:
+    shipped = order["status"] == "paid" and order["placed_at"] < now - _SHIPPED_AFTER
+    return order | {"fulfilment": "shipped" if shipped else "unfulfilled"}
 
 
 def write_orders(path: Path, orders: Iterable[Record]) -> None:
@@ -86,7 +92,7 @@ def _keep_selling(shop: Shop, path: Path, stop: Event) -> None:
             trouble = shop.random.choice(KINDS)(shop, now)
             late = trouble[-1]["placed_at"] - now
             orders += [_earlier(order, late) for order in trouble]
-        write_orders(path, orders)
+        write_orders(path, (_as_of(order, now) for order in orders))
 
 
 def _earlier(order: Record, by: int) -> Record:

@@ -21,8 +21,8 @@ _LINK_LIFE = DAY
 _MAX_NAME_LENGTH = 80
 
 
-def add_user(context: Context, name: str, password: str | None) -> None:
-    """Add a reviewer. Without a password they can sign in only by a link."""
+def add_user(context: Context, name: str, password: str | None, admin: bool = False) -> None:
+    """Add a user. The first is an admin. Without a password they can sign in only by a link."""
     name = checked_name(name)
     hashed = None if password is None else _hashed(password)
     with context.database.write() as connection:
@@ -30,12 +30,27 @@ def add_user(context: Context, name: str, password: str | None) -> None:
             raise InputError(
                 f"There is already a user {name!r}. To reset them: orderwatch user password {name}"
             )
-        users.add_user(connection, name=name, password_hash=hashed, session_key=secrets.token_urlsafe())
+        admin = admin or not users.all_users(connection)
+        users.add_user(
+            connection, name=name, password_hash=hashed, session_key=secrets.token_urlsafe(), admin=admin
+        )
 
 
 def set_password(context: Context, name: str, password: str) -> AnyRow:
     """Give a user a new password, which ends their sessions and enables them, and return them."""
     return _reset(context, name, password_hash=_hashed(password), disabled=False)
+
+
+def reset_user(context: Context, name: str) -> str:
+    """End a user's sessions and their password, enable them, and return the path of a sign-in link."""
+    _reset(context, name, password_hash=None, disabled=False)
+    return issue_link(context, name)
+
+
+def set_admin(context: Context, name: str, admin: bool) -> None:
+    """Make a user an admin, or a reviewer."""
+    with context.database.write() as connection:
+        users.update_user(connection, _named(connection, name).id, admin=admin)
 
 
 def disable_user(context: Context, name: str) -> None:

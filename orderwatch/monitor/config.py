@@ -1,14 +1,10 @@
-"""Settings: what `config.toml` may hold, and how it is read."""
+"""Settings: what `config.toml` may hold."""
 
 import codecs
-import json
-import tomllib
 import zlib
-from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
-from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -18,18 +14,16 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    ValidationError,
     model_validator,
 )
 
 from orderwatch import fields
-from orderwatch.errors import ConfigError, suggestion
+from orderwatch.errors import suggestion
 from orderwatch.sources.options import DateOrder, DecimalMark
 
-DEFAULT_PATH = Path("config.toml")
 
-
-def _zone(name: str) -> str:
+def checked_zone(name: str) -> str:
+    """Return a time zone's name, or raise ValueError with the nearest one."""
     try:
         return ZoneInfo(name).key
     except (KeyError, ValueError, OSError):
@@ -183,6 +177,46 @@ class Flags(_Section):
     audit_share: float = Field(default=0, ge=0, le=0.2)
 
 
+class Condition(_Section):
+    """A comparison of one field with a value."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=False)
+
+    field: str = Field(min_length=1)
+    comparison: fields.Comparison
+    value: int | float | str | list[int | float | str]
+
+    @model_validator(mode="after")
+    def _can_be_compared(self) -> Self:
+        known = [
+            name for name in (*fields.ORDER_FIELDS, *fields.LINE_FIELDS) if name not in fields.TIME_FIELDS
+        ]
+        if self.field in fields.TIME_FIELDS:
+            raise ValueError("a rule cannot compare times.")
+        if self.field not in known and get_close_matches(self.field, known, 1, 0.8):
+            other = f"For another column of that name, write {fields.EXTRA + self.field!r}."
+            raise ValueError(f"there is no field {self.field!r}. {suggestion(self.field, known)} {other}")
+        if isinstance(self.value, list) != self.comparison.endswith("in"):
+            raise ValueError("`in` and `not in` take a list, and the other comparisons one value.")
+        values = self.value if isinstance(self.value, list) else [self.value]
+        is_number = self.field in fields.NUMBER_FIELDS
+        if self.comparison[0] in "<>" and self.field in known and not is_number:
+            raise ValueError(f"{self.field} is text, so it has no {self.comparison}.")
+        if (is_number or self.comparison[0] in "<>") and any(isinstance(each, str) for each in values):
+            raise ValueError(f"compare {self.field} with a number, written without quotes.")
+        if is_number and self.comparison in fields.TEXT_COMPARISONS:
+            raise ValueError(f"{self.field} is a number, so it has no `{self.comparison}`.")
+        return self
+
+
+class Rule(Condition):
+    """Orders that meet the condition, and those under `also`, are flagged or trusted."""
+
+    name: str = Field(min_length=1, max_length=200)
+    action: Literal["flag", "trust"] = "flag"
+    also: list[Condition] = []
+
+
 class Schedule(_Section):
     """How often things happen."""
 
@@ -197,6 +231,10 @@ class Web(_Section):
     host: str = "127.0.0.1"
     port: int = Field(default=8080, ge=0, le=65535)
     public_url: str | None = Field(default=None, pattern=r"^https?://[^/\s]+/?$")
+    admin_url: Annotated[
+        dict[str, Annotated[str, Field(pattern=r"^https?://\S*\{order_id\}")]],
+        BeforeValidator(lambda given: {fields.DEFAULT_STORE: given} if isinstance(given, str) else given),
+    ] = {}
 
     def url(self, port: int | None = None) -> str:
         """Return the address that people open."""
@@ -218,7 +256,7 @@ class DetectorSettings(BaseModel):
 class Config(_Section):
     """All settings."""
 
-    timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
+    timezone: Annotated[str, AfterValidator(checked_zone)] = "UTC"
     currency: Currency | None = None
     database: Path = Path("orderwatch.db")
     sources: list[Source] = []
@@ -229,10 +267,17 @@ class Config(_Section):
     columns: Columns = {}
     roles: dict[str, fields.Role] = {}
     flags: Flags = Flags()
+    rules: list[Rule] = []
     exchange_rates: dict[Currency, Annotated[float, Field(gt=0)]] = {}
     schedule: Schedule = Schedule()
     web: Web = Web()
     detectors: dict[str, DetectorSettings] = {}
+
+    @property
+    def stores(self) -> list[str]:
+        """The stores that the settings know of."""
+        named = [*(source.store for source in self.sources), *self.webhooks.stores.values()]
+        return list(dict.fromkeys([fields.DEFAULT_STORE, *named]))
 
     @property
     def file_sources(self) -> list[FileSource]:
@@ -243,90 +288,3 @@ class Config(_Section):
     def polled_sources(self) -> list[PolledSource]:
         """The other systems to fetch orders from."""
         return [source for source in self.sources if not isinstance(source, FileSource)]
-
-
-def load_config(path: Path | None = None, overrides: Sequence[str] = ()) -> Config:
-    """Read a settings file, or `config.toml` if there is one, and apply `KEY=VALUE` overrides."""
-    raw = _read(path or DEFAULT_PATH) if path or DEFAULT_PATH.exists() else {}
-    for override in overrides:
-        _apply(raw, override)
-    try:
-        config = Config.model_validate(raw)
-    except ValidationError as error:
-        raise ConfigError("\n".join(_complaints(error))) from None
-    folder = (path or DEFAULT_PATH).parent
-    sources: list[Source] = [
-        each.model_copy(update={"path": folder / each.path.expanduser()}) for each in config.file_sources
-    ]
-    sources += config.polled_sources
-    return config.model_copy(update={"database": folder / config.database.expanduser(), "sources": sources})
-
-
-def write_config(path: Path, timezone: str) -> None:
-    """Write the commented settings file, never over an existing one."""
-    try:
-        setting = f"timezone = {json.dumps(_zone(timezone))}"
-        text = files(__package__).joinpath("config.toml").read_text("utf-8")
-        with path.open("x", encoding="utf-8") as file:
-            file.write(text.replace('timezone = "UTC"', setting))
-    except ValueError as error:
-        raise ConfigError(str(error)) from None
-    except FileExistsError:
-        raise ConfigError(f"{path} already exists. Edit it, or move it away first.") from None
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
-    except OSError as error:
-        raise ConfigError(f"{path} cannot be read: {error.strerror}. `orderwatch init` writes one.") from None
-    except ValueError as error:
-        raise ConfigError(f"{path} is not valid TOML: {error}") from None
-
-
-def _apply(raw: dict[str, Any], override: str) -> None:
-    key, equals, text = override.partition("=")
-    if not equals:
-        raise ConfigError(f"{override.removeprefix('columns.')!r} needs the form KEY=VALUE.")
-    *sections, name = key.strip().split(".", 1 if key.startswith(("columns.", "roles.")) else -1)
-    for section in sections:
-        raw = raw.setdefault(section, {})
-        if not isinstance(raw, dict):
-            raise ConfigError(f"{key}: {section} is not a section that --set can change.")
-    try:
-        raw[name] = text if sections == ["columns"] else tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        raw[name] = text
-
-
-def _complaints(error: ValidationError) -> Iterator[str]:
-    for problem in error.errors():
-        place = [part for part in problem["loc"] if isinstance(part, str)]
-        if problem["type"] == "extra_forbidden":
-            yield f"There is no setting {'.'.join(place)!r}. {_nearest_setting(place)}"
-        else:
-            yield f"Setting {'.'.join(place)}: {problem['msg'].removeprefix('Value error, ')}"
-
-
-def _nearest_setting(place: list[str]) -> str:
-    """Suggest the right spelling, or the right section for a key that is in the wrong one."""
-    sections = sections_of_settings()
-    own = sections[".".join(place[:-1])]
-    if not get_close_matches(place[-1], own, 1, 0.8):
-        for name, keys in sections.items():
-            if place[-1] in keys and not name.startswith("sources."):
-                return (
-                    f"It belongs under [{name}]." if name else "It belongs at the top, above every [section]."
-                )
-    return suggestion(place[-1], own)
-
-
-def sections_of_settings() -> dict[str, list[str]]:
-    """Return the keys of the top level, of each section, and of each type of source."""
-    sections = {"": list(Config.model_fields)}
-    for name, field in Config.model_fields.items():
-        if isinstance(field.default, _Section):
-            sections[name] = list(type(field.default).model_fields)
-    for kind in (FileSource, *get_args(PolledSource)):
-        sections[f"sources.{get_args(kind.model_fields['type'].annotation)[0]}"] = list(kind.model_fields)
-    return sections

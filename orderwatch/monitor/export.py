@@ -34,6 +34,8 @@ class Selection:
     status: Status = "confirmed"
     since: int | None = None
     until: int | None = None
+    # If given, just these orders, as they stand now.
+    keys: Sequence[int] | None = None
 
 
 def select_orders(status: Status, since: str | None, until: str | None, timezone: str) -> Selection:
@@ -69,7 +71,9 @@ def _tables(context: Context, selection: Selection) -> Iterator[pd.DataFrame]:
     with context.database.read() as connection:
         extras = list(sources.column_roles(connection))
         decided = None
-        if selection.status in fields.VERDICTS:
+        if selection.keys is not None:
+            pks = list(selection.keys)
+        elif selection.status in fields.VERDICTS:
             decided = _decided(connection, selection, first, last)
             pks = list(decided)
         elif selection.status == "all":

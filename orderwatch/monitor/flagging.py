@@ -12,8 +12,10 @@ from orderwatch.money import SCALE
 from orderwatch.monitor.config import Config
 from orderwatch.orders import Batch, float_column, text_column
 from orderwatch.scoring.incidents import LINK_WITHIN, Cause, Linkable, link_flags
+from orderwatch.scoring.learning.learner import Learner
 from orderwatch.scoring.model import Model
-from orderwatch.scoring.reasons import Reason
+from orderwatch.scoring.reasons import Reason, topic_of
+from orderwatch.scoring.words import AUDIT, MANUAL, RULE, WATCHED
 from orderwatch.times import DAY
 
 HISTORY_AFTER = 7 * DAY
@@ -34,6 +36,7 @@ def new_flag(batch: Batch, at: int, reasons: list[Reason], causes: Sequence[Caus
         "learned": [],
         "quieted": False,
         "audit": False,
+        "manual": False,
         "chance": None,
         "value": None,
         "model_id": None,
@@ -42,19 +45,32 @@ def new_flag(batch: Batch, at: int, reasons: list[Reason], causes: Sequence[Caus
 
 
 def raise_flags(connection: Connection, new: Sequence[Flag], now: int) -> None:
-    """Store flags. One that is quieted starts out withdrawn, and one on a decided order is not open."""
+    """Store flags on orders that have none. A quieted one starts withdrawn, and a decided one closed."""
+    taken = flags.live_flags(connection, (flag["order_pk"] for flag in new))
+    new = [flag for flag in new if flag["order_pk"] not in taken]
     logs = verdicts.logs_of(connection, (flag["order_pk"] for flag in new))
     for flag in new:
-        undecided = verdicts.standing(logs.get(flag["order_pk"], ())) is None
+        verdict = getattr(verdicts.standing(logs.get(flag["order_pk"], ())), "verdict", None)
         flag.update(
             raised_at=now,
             withdrawn_at=now if flag["quieted"] else None,
-            open=undecided and not flag["quieted"],
+            open=not verdict and not flag["quieted"],
+            verdict=verdict,
+            topic=topic_of(flag["reasons"]),
         )
     flags.insert_flags(connection, new)
     if new:
         _link(connection, new, now)
-        flags.elect_leaders(connection, (flag["order_pk"] for flag in new))
+        flags.place_flags(connection, [flag["order_pk"] for flag in new])
+
+
+def flag_chances(
+    learner: Learner | None, priority: Floats, reasons: Sequence[Sequence[Reason]]
+) -> list[float | None]:
+    """Return each flag's chance of being confirmed. One that ranks where a person put it has none."""
+    chances = learner.chances_of(priority) if learner else [None] * len(reasons)
+    asked_for = (topic_of(its) in (WATCHED, RULE, MANUAL, AUDIT) for its in reasons)
+    return [None if asked else chance for asked, chance in zip(asked_for, chances, strict=True)]
 
 
 def main_currency(config: Config, usual_totals: Mapping[str, float]) -> str | None:

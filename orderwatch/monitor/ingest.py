@@ -90,7 +90,7 @@ def ingest_file(
     report = FileReport(
         path, intake.orders, file.layout, list(intake.extras), intake.rejected, intake.payments
     )
-    return Stored(report, intake.new, intake.edited, complete)
+    return Stored(report, len(intake.new), len(intake.edited), complete)
 
 
 def source_name(path: Path) -> str:
@@ -122,7 +122,7 @@ def _read(
     reading, *more = islice(file.readings(), 2)
     added = reading.batch.take(np.flatnonzero(reading.batch.orders["row"] > file.previous.last_order_row))
     with context.database.read() as connection:
-        revisits = orders.find_stored(connection, added)
+        revisits = orders.find_stored(connection, added.orders["order_id"].tolist())
     # Made-up ids and rejected rows are both counted among identical rows, from the top.
     if more or revisits or reading.rejected() or "order_id" not in file.layout.mapping:
         file = OrderFile(path, options, file.previous.from_the_top(), finished=finished)

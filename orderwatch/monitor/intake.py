@@ -1,6 +1,7 @@
 """Take in what was read from any source. Storing comes before anything else is done with an order."""
 
 import hashlib
+from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -51,7 +52,9 @@ class Intake:
     ) -> None:
         self._context, self._name, self._kind, self._store, self._digest = context, name, kind, store, digest
         self._texts = Counter[str]()
-        self.orders = self.new = self.edited = self.payments = 0
+        self.orders = self.payments = 0
+        # The rows of the orders that were new, and of those that changed one.
+        self.new, self.edited = array("q"), array("q")
         self.rejected: list[Rejected] = []
         self.extras: dict[str, None] = {}
 
@@ -77,7 +80,9 @@ class Intake:
                 if len(chunk):
                     changes = store_orders(connection, chunk, roles, source.id, now)
                     clashes.append(changes.clashes)
-                    self._count(chunk, len(changes.new), len(changes.edited), len(changes.clashes))
+                    self.orders += len(chunk) - len(changes.clashes)
+                    for rows, changed in ((self.new, changes.new), (self.edited, changes.edited)):
+                        rows.extend(changed.orders["row"].tolist() if len(changed) else ())
                     values |= described | _progress(source, chunk, changes.new, now)
                 elif not source.layout:
                     values |= described
@@ -101,13 +106,6 @@ class Intake:
                 skipped=source.skipped + skipped,
                 **values,
             )
-
-    def _count(self, chunk: Batch, new: int, edited: int, clashes: int) -> None:
-        self.orders, self.new, self.edited = (
-            self.orders + len(chunk) - clashes,
-            self.new + new,
-            self.edited + edited,
-        )
 
     def _roles(self, reading: Reading, batch: Batch) -> dict[str, Role]:
         """Record any new columns, with the roles that a preset or their names settle."""

@@ -1,4 +1,4 @@
-"""Rank the queue again when the verdicts have changed, and raise recent orders that they cast doubt on."""
+"""Rank the queue again when verdicts, lists or rules change, and raise recent orders that are in doubt."""
 
 import json
 from dataclasses import replace
@@ -9,8 +9,9 @@ from sqlalchemy import Connection, true
 
 from orderwatch.db import flags, history, learning, models, orders, verdicts
 from orderwatch.monitor.context import Context
-from orderwatch.monitor.flagging import Flag, new_flag, order_values, raise_flags
+from orderwatch.monitor.flagging import Flag, flag_chances, new_flag, order_values, raise_flags
 from orderwatch.monitor.lessons import CASE_COLUMNS, Taught, cases_of, current_learner, only_scored
+from orderwatch.monitor.lists import current_policy
 from orderwatch.monitor.training import current_version
 from orderwatch.orders import Batch
 from orderwatch.scoring.identities import DEPTH
@@ -18,6 +19,8 @@ from orderwatch.scoring.incidents import find_causes
 from orderwatch.scoring.learning.cases import NOW, Cases
 from orderwatch.scoring.learning.learner import Learner
 from orderwatch.scoring.model import Model
+from orderwatch.scoring.policy import ruled
+from orderwatch.scoring.reasons import Reason, topic_of, with_learned
 from orderwatch.scoring.signals.base import Scene
 from orderwatch.times import DAY
 
@@ -25,13 +28,17 @@ from orderwatch.times import DAY
 LOOK_BACK = 30 * DAY
 
 _QUIETED_KEPT_IN_VIEW = 5000
-_CHUNK = 5000
+_CHUNK = 2000
 
 
 def rank_queue(context: Context) -> None:
     """Bring the priorities of undecided flags up to date. This is quick when they are."""
     with context.database.read() as connection:
         state, latest = learning.learning_state(connection), models.latest_model(connection)
+    if not state and context.config.rules:
+        with context.database.write() as connection:
+            learning.mark_changed(connection)
+            state = learning.learning_state(connection)
     if not state or not latest or state.ranked_for == _stamp(context, state.revision, latest.id):
         return
     if not (version := current_version(context)):
@@ -58,7 +65,8 @@ def rank_queue(context: Context) -> None:
 
 
 def _stamp(context: Context, revision: int, model_id: int) -> str:
-    return json.dumps([revision, model_id, context.config.currency, context.config.exchange_rates])
+    settings = context.config.model_dump(include={"currency", "exchange_rates", "rules"})
+    return json.dumps([revision, model_id, settings])
 
 
 def _summary(learner: Learner | None) -> dict[str, Any] | None:
@@ -93,36 +101,41 @@ def _as_of_now(batch: Batch, model: Model) -> Cases:
 
 
 def _rank_again(context: Context, batch: Batch, model: Model, learner: Learner | None) -> None:
+    """The changes are worked out before the write, which then makes those whose flag is still undecided."""
     cases, pks = _as_of_now(batch, model), orders.keys_of(batch).tolist()
-    priority = learner.priorities(cases) if learner else cases.score
+    priority = learner.priorities(cases) if learner else cases.score.copy()
     learned = learner.reasons(cases) if learner else [[] for _ in pks]
-    chances = learner.chances_of(priority) if learner else [None] * len(pks)
-    values, versions = order_values(batch, context.config, model).tolist(), batch.orders["version"].tolist()
-    with context.database.write_chunk() as connection:
-        live, changes = flags.live_flags(connection, pks), []
+    with context.database.read() as connection:
+        live = flags.live_flags(connection, pks)
         lines = models.flag_lines(connection, {flag.model_id for flag in live.values()})
-        logs, now = verdicts.logs_of(connection, pks), context.clock()
-        for at, pk in enumerate(pks):
-            flag = live.get(pk)
-            if flag and flag.order_version == versions[at] and not verdicts.standing(logs.get(pk, ())):
-                # A refit that moved the line withdraws nothing by itself.
-                quieted = bool(not flag.audit and priority[at] < min(model.line, lines[flag.model_id]))
-                chance = None if flag.audit else chances[at]
-                change = {
-                    "priority": float(priority[at]),
-                    "learned": learned[at],
-                    "chance": chance,
-                    "value": values[at],
-                }
-                state = {
-                    "quieted": quieted,
-                    "open": not quieted,
-                    "withdrawn_at": (flag.withdrawn_at or now) if quieted else None,
-                }
-                if any(getattr(flag, name) != value for name, value in (change | state).items()):
-                    changes.append(change | state | {"flag_id": flag.id})
-        flags.update_flags(connection, changes)
-        flags.elect_leaders(connection, pks)
+    own: list[list[Reason]] = [live[pk].reasons if pk in live else [] for pk in pks]
+    for at, rulings in current_policy(context).rulings(cases.timeline, cases.rows).items():
+        priority[at], ruling = ruled(priority[at], model.line, with_learned(own[at], learned[at]), rulings)
+        learned[at] = ruling + learned[at]
+    reasons = list(map(with_learned, own, learned))
+    chances, values = flag_chances(learner, priority, reasons), order_values(batch, context.config, model)
+    changes, now = [], context.clock()
+    for at, (pk, version) in enumerate(zip(pks, batch.orders["version"].tolist(), strict=True)):
+        flag = live.get(pk)
+        if flag and flag.order_version == version and not flag.verdict and not flag.manual:
+            # A refit that moved the line withdraws nothing by itself.
+            quieted = bool(not flag.audit and priority[at] < min(model.line, lines.get(flag.model_id, 0)))
+            change = {
+                "priority": float(priority[at]),
+                "learned": learned[at],
+                "topic": topic_of(reasons[at]),
+                "chance": chances[at],
+                "value": float(values[at]),
+                "quieted": quieted,
+                "open": not quieted,
+                "withdrawn_at": (flag.withdrawn_at or now) if quieted else None,
+            }
+            if any(getattr(flag, name) != value for name, value in change.items()):
+                changes.append(change | {"flag_id": flag.id})
+    if changes:
+        with context.database.write_chunk() as connection:
+            flags.update_undecided(connection, changes)
+            flags.elect_leaders(connection, pks)
 
 
 def _raise_suspects(context: Context, batch: Batch, model: Model, learner: Learner | None) -> None:
@@ -133,6 +146,8 @@ def _raise_suspects(context: Context, batch: Batch, model: Model, learner: Learn
     cases, batch = cases.take(picks), batch.take(picks)
     priority, learned = learner.priorities(cases), learner.reasons(cases)
     causes = find_causes(Scene(cases.timeline, model.features.norms, cases.rows), learned)
+    for at, rulings in current_policy(context).rulings(cases.timeline, cases.rows).items():
+        priority[at], _ = ruled(priority[at], model.line, learned[at], rulings)
     chances, values = learner.chances_of(priority), order_values(batch, context.config, model).tolist()
     new: list[Flag] = [
         new_flag(
@@ -148,7 +163,5 @@ def _raise_suspects(context: Context, batch: Batch, model: Model, learner: Learn
     ]
     with context.database.write_chunk() as connection:
         pks = [flag["order_pk"] for flag in new]
-        taken = flags.live_flags(connection, pks).keys() | {
-            pk for pk, _ in orders.pending_versions(connection, pks)
-        }
-        raise_flags(connection, [flag for flag in new if flag["order_pk"] not in taken], context.clock())
+        edited = {pk for pk, _ in orders.pending_versions(connection, pks)}
+        raise_flags(connection, [flag for flag in new if flag["order_pk"] not in edited], context.clock())

@@ -1,12 +1,13 @@
 """Settings, turned into what the lower layers take."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from orderwatch import fields
 from orderwatch.detectors.registry import DetectorSpec, build_detector
 from orderwatch.errors import ConfigError, DetectorError
-from orderwatch.monitor.config import Config, DetectorSettings, Files, FileSource
+from orderwatch.monitor.config import Config, DetectorSettings, Files, FileSource, Rule
 from orderwatch.orders import Batch
+from orderwatch.scoring import policy
 from orderwatch.scoring.model import DEFAULT_DETECTORS, Recipe
 from orderwatch.sources.options import ReadOptions
 from orderwatch.sources.roles import role_from_name, role_from_values
@@ -44,6 +45,18 @@ def model_recipe(config: Config, roles: Mapping[str, fields.Role]) -> Recipe:
     return Recipe(
         config.timezone, roles, detector_specs(config), flags.false_alarm_rate, flags.reviews_per_day
     )
+
+
+def shop_rules(rules: Sequence[Rule]) -> list[policy.Rule]:
+    """Return rules from the settings as scoring takes them."""
+    return [
+        policy.Rule(
+            rule.name,
+            rule.action,
+            [policy.Condition(each.field, each.comparison, each.value) for each in (rule, *rule.also)],
+        )
+        for rule in rules
+    ]
 
 
 def detector_specs(config: Config) -> dict[str, DetectorSpec]:

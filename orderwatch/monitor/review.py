@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from orderwatch import fields
-from orderwatch.db import flags, learning, orders, verdicts
+from orderwatch.db import flags, holds, learning, orders, verdicts
 from orderwatch.errors import ConflictError, InputError, suggestion
 from orderwatch.monitor.context import Context
 
@@ -65,6 +65,11 @@ def check_verdict(verdict: str, kind: str | None, note: str | None) -> None:
         raise InputError(f"{verdict!r} is not a verdict. {suggestion(verdict, fields.VERDICTS)}")
     if kind and kind not in fields.VERDICT_KINDS:
         raise InputError(f"{kind!r} is not a kind of verdict. {suggestion(kind, fields.VERDICT_KINDS)}")
+    check_note(note)
+
+
+def check_note(note: str | None) -> None:
+    """Raise InputError if a note is too long."""
     if len(note or "") > MAX_NOTE_LENGTH:
         raise InputError(f"A note can have {MAX_NOTE_LENGTH:,} characters at most.")
 
@@ -75,10 +80,10 @@ def record(connection: Connection, entries: Sequence[Mapping[str, Any]]) -> rang
     if ids:
         learning.mark_changed(connection, ids.start)
     logs = verdicts.logs_of(connection, verdicts.orders_of(connection, ids))
-    for is_open in (True, False):
-        flags.set_open(
-            connection,
-            [pk for pk, log in logs.items() if (verdicts.standing(log) is None) == is_open],
-            is_open,
-        )
+    by_verdict: dict[str | None, list[int]] = {}
+    for pk, log in logs.items():
+        by_verdict.setdefault(getattr(verdicts.standing(log), "verdict", None), []).append(pk)
+    for verdict, pks in by_verdict.items():
+        holds.release(connection, pks)
+        flags.set_verdict(connection, pks, verdict)
     return ids

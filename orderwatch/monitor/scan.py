@@ -11,11 +11,19 @@ import pandas as pd
 from orderwatch.arrays import Ints
 from orderwatch.fields import MIN_ORDERS, Role
 from orderwatch.monitor.config import Config
-from orderwatch.monitor.recipe import check_detectors, decide_roles, extra_columns, model_recipe, read_options
+from orderwatch.monitor.recipe import (
+    check_detectors,
+    decide_roles,
+    extra_columns,
+    model_recipe,
+    read_options,
+    shop_rules,
+)
 from orderwatch.monitor.results import result_table
 from orderwatch.orders import Batch, Record, Rejected
 from orderwatch.scoring.incidents import Incident, Linkable, incident_title, link_flags
 from orderwatch.scoring.model import Model, fit_model
+from orderwatch.scoring.policy import Policy
 from orderwatch.scoring.score import Scores, score_orders, screen_orders
 from orderwatch.sources.columns import Layout
 from orderwatch.sources.files import OrderFile, Progress, naming
@@ -152,11 +160,12 @@ def scan_orders(orders: Batch, config: Config, everything: bool = False) -> Scan
     training = latest_orders(orders, len(orders), config)
     roles = decide_roles(training, config.roles)
     recipe, nothing = model_recipe(config, roles), Batch.from_records([])
+    policy = Policy(rules=shop_rules(config.rules))
     if len(orders) < MIN_ORDERS:
-        model, scores = None, screen_orders(orders, nothing, recipe)
+        model, scores = None, screen_orders(orders, nothing, recipe, policy)
     else:
         model = fit_model(training, recipe)
-        scores = score_orders(orders, nothing, model, _NOTABLE_SCORE if everything else np.inf)
+        scores = score_orders(orders, nothing, model, _NOTABLE_SCORE if everything else np.inf, policy=policy)
 
     incidents = link_flags({at: Linkable(int(orders.times[at]), its) for at, its in scores.causes.items()})
     return Scan(orders, scores, incidents, model, roles)

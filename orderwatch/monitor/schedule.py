@@ -9,6 +9,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from orderwatch.db import upkeep
 from orderwatch.monitor.context import Context
+from orderwatch.monitor.desk import wake_reminders
 from orderwatch.monitor.payments import attach_payments
 from orderwatch.monitor.polling import Poller
 from orderwatch.monitor.ranking import rank_queue
@@ -28,6 +29,7 @@ def running(context: Context, watcher: Watcher) -> Iterator[None]:
         context.attempt("Reading", watcher.poll)
         context.attempt("Matching payments", lambda: attach_payments(context))
         context.attempt("Scoring", lambda: score_pending(context))
+        context.attempt("Reminding", lambda: wake_reminders(context))
         context.attempt("Ranking", lambda: rank_queue(context))
 
     def keep_model() -> None:

@@ -11,21 +11,22 @@ from orderwatch.arrays import Ints
 from orderwatch.db import flags, history, learning, orders, sources, upkeep, verdicts
 from orderwatch.monitor.config import Config
 from orderwatch.monitor.context import Context
-from orderwatch.monitor.flagging import Flag, new_flag, order_values, raise_flags
+from orderwatch.monitor.flagging import Flag, flag_chances, new_flag, order_values, raise_flags
 from orderwatch.monitor.lessons import Taught, current_learner
+from orderwatch.monitor.lists import current_policy
 from orderwatch.monitor.recipe import model_recipe
 from orderwatch.monitor.training import Version, current_version, refit, report_detectors
 from orderwatch.orders import Batch, hash_text
 from orderwatch.scoring.identities import DEPTH, identity_keys
 from orderwatch.scoring.learning.learner import Learner
-from orderwatch.scoring.learning.words import AUDIT
-from orderwatch.scoring.reasons import from_verdicts
+from orderwatch.scoring.reasons import adjustments
 from orderwatch.scoring.score import Scores, score_orders, screen_orders
+from orderwatch.scoring.words import AUDIT
 
 _LARGEST_BATCH = 400_000
 _SMALLEST_STEP = 10_000
 _COMMIT_ORDERS = 25_000
-# Where a double submit ranks before there is a model to score it.
+# Where a flag ranks before there is a model to score it.
 _UNSCORED_PRIORITY = 5.0
 
 
@@ -51,7 +52,8 @@ def score_pending(context: Context, only: Sequence[int] | None = None) -> int:
             version, since_fit = refit(context) or version, 0
             continue
         taught = _taught(context, version)
-        scores = score_orders(batch, earlier, version.model, learner=taught.learner if taught else None)
+        learner, policy = taught.learner if taught else None, current_policy(context)
+        scores = score_orders(batch, earlier, version.model, learner=learner, policy=policy)
         report_detectors(context, version.model)
         for start in range(0, len(batch), _COMMIT_ORDERS):
             positions = np.arange(start, min(start + _COMMIT_ORDERS, len(batch)))
@@ -66,22 +68,23 @@ def _taught(context: Context, version: Version) -> Taught | None:
 
 
 def _screen(context: Context) -> None:
-    """In a shop too new for a model, flag double submits. The orders go on waiting for their scores."""
+    """In a shop too new for a model, flag what needs none. The orders go on waiting for their scores."""
     with context.database.read() as connection:
         if upkeep.count_orders(connection) >= fields.MIN_ORDERS:
             return
     roles = context.roles()
     batch, earlier = _next_batch(context, fields.MIN_ORDERS, roles)
     if len(batch):
-        scores = screen_orders(batch, earlier, model_recipe(context.config, roles))
+        scores = screen_orders(batch, earlier, model_recipe(context.config, roles), current_policy(context))
         pks, versions = orders.keys_of(batch).tolist(), batch.orders["version"].tolist()
         with context.database.read() as connection:
             latest = flags.latest_flags(connection, pks)
         raised = {pk: flag.order_version for pk, flag in latest.items() if not flag.withdrawn_at}
+        by_hand = {pk for pk, flag in latest.items() if flag.manual}
         fresh = [
             at
             for at, pk in enumerate(pks)
-            if raised.get(pk) != (versions[at] if scores.flagged[at] else None)
+            if pk not in by_hand and raised.get(pk) != (versions[at] if scores.flagged[at] else None)
         ]
         if fresh:
             _commit(context, batch, np.array(fresh), scores, None, None)
@@ -151,6 +154,7 @@ def _flags(
             new_flag(
                 batch, at, scores.reasons[at], scores.causes[at], score=None, priority=_UNSCORED_PRIORITY
             )
+            | {"learned": adjustments(scores.reasons[at])}
             for at in marked
         ]
 
@@ -162,10 +166,10 @@ def _flags(
         }
 
     values = order_values(batch.take(np.array(marked, np.int64)), config, version.model).tolist()
-    chances = learner.chances_of(scores.priority[marked]) if learner else [None] * len(marked)
+    chances = flag_chances(learner, scores.priority[marked], [scores.reasons[at] for at in marked])
     raised = [
         new_flag(batch, at, scores.reasons[at], scores.causes[at], **ranked(at), value=value, chance=chance)
-        | {"learned": from_verdicts(scores.reasons[at]), "quieted": not scores.flagged[at]}
+        | {"learned": adjustments(scores.reasons[at]), "quieted": not scores.flagged[at]}
         for at, value, chance in zip(marked, values, chances, strict=True)
     ]
     sampled = [
@@ -193,3 +197,5 @@ def _note_lessons(connection: Connection, pks: list[int], taught: Taught | None)
             firsts.append(taught.through + 1)
         if firsts:
             learning.mark_changed(connection, min(firsts))
+        elif taught and taught.revision != state.revision:  # A list has changed.
+            learning.mark_changed(connection)

@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from orderwatch import fields
-from orderwatch.db import flags, learning, models, sources, upkeep, verdicts
+from orderwatch.db import flags, learning, models, queue, sources, upkeep, verdicts
 from orderwatch.monitor.context import Context
 from orderwatch.monitor.sources import blind_spots, source_summaries, unmatched_summary, waiting_sources
 from orderwatch.scoring.learning.chances import ENOUGH, ENOUGH_OF_EACH, share_interval
@@ -20,7 +20,8 @@ def current_problems(context: Context) -> list[str]:
         stored = [problem.message for problem in upkeep.all_problems(connection)]
         abandoned = sources.abandoned_names(connection, context.clock() - MINUTE)
     unfinished = [f"{path} is only partly stored. Import it again to finish." for path in abandoned]
-    return list(dict.fromkeys([*stored, *context.cache.get("failures", {}).values(), *unfinished]))
+    failures = [*context.cache.get("failures", {}).values(), *context.cache.get("worker", {}).values()]
+    return list(dict.fromkeys([*stored, *failures, *unfinished]))
 
 
 def warming_up(orders: int) -> str:
@@ -42,7 +43,7 @@ def shop_status(context: Context) -> dict[str, Any]:
             "orders": stored,
             "scored": stored - pending,
             "rejected": upkeep.count_rejected(connection),
-            "open_flags": sum(flags.count_open(connection).values()),
+            "open_flags": sum(queue.count_open(connection).values()),
         }
         read, unmatched = source_summaries(connection, zone), unmatched_summary(connection, zone)
         rejected = sources.latest_rejected(connection, _REJECTED_SHOWN)

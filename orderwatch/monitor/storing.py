@@ -1,11 +1,11 @@
-"""Store orders by the rules for versions, and keep the identity index in step."""
+"""Store orders by the rules for versions, and keep the identity index, tallies and queue in step."""
 
 from collections.abc import Mapping
 
 import numpy as np
 from sqlalchemy import Connection
 
-from orderwatch.db import orders
+from orderwatch.db import figures, flags, orders
 from orderwatch.fields import Role
 from orderwatch.orders import Batch
 from orderwatch.scoring.identities import identity_keys
@@ -16,7 +16,7 @@ def store_orders(
     connection: Connection, batch: Batch, roles: Mapping[str, Role], source_id: int | None, now: int
 ) -> Changes:
     """Store fingerprinted records in the caller's transaction, by the rules for versions."""
-    known = orders.find_stored(connection, batch)
+    known = orders.find_stored(connection, batch.orders["order_id"].tolist())
     stored = Batch.from_records([])
     if known:
         keys = zip(batch.orders["store"].tolist(), batch.orders["order_id"].tolist(), strict=True)
@@ -35,6 +35,7 @@ def store_orders(
     if len(new):
         pks_given = orders.insert_orders(connection, new, source_id, now)
         orders.index_identities(connection, identity_keys(new, roles), new.times, pks_given)
+        figures.tally(connection, new)
     if len(edited):
         old = stored.take(np.searchsorted(orders.keys_of(stored), orders.keys_of(edited)))
         orders.unindex_identities(connection, identity_keys(old, roles), old.times, orders.keys_of(old))
@@ -42,4 +43,7 @@ def store_orders(
         orders.index_identities(
             connection, identity_keys(edited, roles), edited.times, orders.keys_of(edited)
         )
+        figures.tally(connection, old, -1)
+        figures.tally(connection, edited)
+        flags.place_flags(connection, orders.keys_of(edited).tolist())
     return changes

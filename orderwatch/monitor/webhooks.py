@@ -1,6 +1,7 @@
 """Take a signed webhook's body. Whatever is not understood is kept, since it may never be sent again."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -9,7 +10,7 @@ from orderwatch import fields, money
 from orderwatch.db import payments
 from orderwatch.errors import InputError, StorageError
 from orderwatch.monitor.context import Context, log, webhook_secrets
-from orderwatch.monitor.feeds import take_records
+from orderwatch.monitor.deliveries import Route, deliver
 from orderwatch.monitor.intake import Intake
 from orderwatch.monitor.payments import metadata_columns
 from orderwatch.orders import Rejected
@@ -44,15 +45,16 @@ def is_signed(context: Context, platform: str, body: bytes, headers: Mapping[str
 def take_webhook(context: Context, platform: str, body: bytes, headers: Mapping[str, str]) -> None:
     """Commit a signed delivery, as an order, a payment or a rejected row."""
     store = context.config.webhooks.stores.get(platform, fields.DEFAULT_STORE)  # type: ignore[call-overload]
-    intake = Intake(context, f"{platform} webhooks", "webhook", store)
+    route = Route(f"{platform} webhooks", "webhook", platform, store)
+    intake = Intake(context, route.name, route.kind, store)
     try:
         document = parse_json(body)
         if not isinstance(document, dict):
             raise InputError("is not a JSON object")
         if platform == "stripe":
-            _take_event(context, intake, document, store)
+            _take_event(context, intake, route, document)
         else:
-            _take_order(context, intake, platform, document, headers, store)
+            _take_order(context, intake, route, document, headers)
     except StorageError:
         raise  # The platform must hear that this was not kept.
     except Exception as error:  # Even a fault of ours must not lose the body.
@@ -68,24 +70,19 @@ def _header(headers: Mapping[str, str], name: str) -> str:
 
 
 def _take_order(
-    context: Context,
-    intake: Intake,
-    platform: str,
-    order: dict[str, Any],
-    headers: Mapping[str, str],
-    store: str,
+    context: Context, intake: Intake, route: Route, order: dict[str, Any], headers: Mapping[str, str]
 ) -> None:
-    topic = _header(headers, _TOPICS[platform]).lower()
+    topic = _header(headers, _TOPICS[route.preset]).lower()
     is_test = _header(headers, "shopify-test") == "true" and not context.config.keep_test_orders
     if is_test or topic.startswith(_PASSED_OVER):
         intake.note(skipped=1)
     elif topic and not topic.startswith(("orders/", "order.")):
         raise InputError(f"is about {topic[:60]}, and not an order")
     else:
-        take_records(context, intake, [order], platform, store=store)
+        deliver(context, route, [order])
 
 
-def _take_event(context: Context, intake: Intake, event: dict[str, Any], store: str) -> None:
+def _take_event(context: Context, intake: Intake, route: Route, event: dict[str, Any]) -> None:
     data = event.get("data")
     subject = data.get("object") if isinstance(data, dict) else None
     if event.get("livemode") is False and not context.config.keep_test_orders:
@@ -94,14 +91,7 @@ def _take_event(context: Context, intake: Intake, event: dict[str, Any], store: 
         raise InputError(f"is the event {str(event.get('type'))[:60]}, and not about a charge or a dispute")
     elif subject["object"] == "charge":
         charge = subject | {"event_created": event.get("created")}
-        take_records(
-            context,
-            intake,
-            [charge],
-            "stripe",
-            store=store,
-            also_keep=metadata_columns(context.config.stripe),
-        )
+        deliver(context, replace(route, also_keep=tuple(metadata_columns(context.config.stripe))), [charge])
     else:
         with context.database.write() as connection:
             payments.save_payments(connection, [_dispute(subject, event)])

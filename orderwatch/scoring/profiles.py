@@ -20,6 +20,8 @@ _GAPS = {
     "price_low": "price gap",
     "price_high": "price gap",
 }
+# Two profiles are alike if they are nearer than this share of one's distance from an ordinary order.
+_ALIKE_WITHIN = 0.7
 # Databases hold profiles in this layout, so a new column goes at the end.
 COLUMNS = (*FAMILIES, "spend gap", "quantity gap", "price gap", "odd line")
 STRENGTHS, PRICE_GAP, ODD_LINE = slice(len(FAMILIES)), COLUMNS.index("price gap"), COLUMNS.index("odd line")
@@ -55,3 +57,11 @@ def unpack_profiles(packed: Sequence[bytes]) -> Floats:
     """Return stored profiles as an array. Columns added since one was stored are 0 in it."""
     joined = b"".join(each.ljust(2 * len(COLUMNS), b"\0") for each in packed)
     return np.frombuffer(joined, "<f2").reshape(len(packed), len(COLUMNS))
+
+
+def nearest_profiles(packed: bytes, others: Sequence[bytes]) -> list[int]:
+    """Return the positions of the profiles that are odd in much the same ways as one, nearest first."""
+    own, *rest = np.log1p(unpack_profiles([packed, *others])[:, STRENGTHS].astype(np.float64))
+    distances = np.linalg.norm(np.reshape(rest, (len(others), len(own))) - own, axis=1)
+    nearest = np.argsort(distances, kind="stable")
+    return nearest[distances[nearest] < _ALIKE_WITHIN * np.linalg.norm(own)].tolist()

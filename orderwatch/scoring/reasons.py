@@ -8,13 +8,48 @@ import numpy as np
 from orderwatch.arrays import Floats, Ints
 from orderwatch.orders import Record, order_names, python_values, text_column
 from orderwatch.scoring.features import SCALE, Feature
-from orderwatch.scoring.learning.words import CONFIRMED_ALIKE, CONFIRMED_LINK, DISMISSED_LINK, WORDS
 from orderwatch.scoring.model import Model
 from orderwatch.scoring.signals import SIGNALS
 from orderwatch.scoring.signals.base import Measure
 from orderwatch.scoring.timeline import Timeline
+from orderwatch.scoring.words import (
+    ADJUSTMENTS,
+    AUDIT,
+    CONFIRMED_ALIKE,
+    CONFIRMED_LINK,
+    MANUAL,
+    RULE,
+    WATCHED,
+    WORDS,
+)
 
 Reason = dict[str, Any]
+
+TOPICS = {
+    "total": "Large total",
+    "small total": "Small total",
+    "sums": "Discount or sums",
+    "quantity": "Quantity",
+    "price": "Price",
+    "rush": "Rush on a product or coupon",
+    "duplicate": "Duplicate",
+    "account": "New account",
+    "details": "New details",
+    "pace": "Many orders",
+    "sharing": "Shared identity",
+    "cards": "Many cards",
+    "declines": "Failed payments",
+    "coupon": "Coupon reuse",
+    "countries": "Countries differ",
+    "numbers": "Another number",
+    CONFIRMED_LINK: "Linked to a confirmed order",
+    CONFIRMED_ALIKE: "Like a confirmed order",
+    WATCHED: "Watch list",
+    RULE: "Rule",
+    MANUAL: "Flagged by a person",
+    AUDIT: "Random check",
+    "other": "Other",
+}
 
 _MOST_REASONS = 3
 _CANDIDATES = 5
@@ -72,18 +107,23 @@ def word_reasons(reasons: Sequence[Reason], order: Record) -> list[str]:
     return [WORDS[r["code"]](r) if r["code"] in WORDS else SIGNALS[r["code"]].word(r, order) for r in reasons]
 
 
-def from_verdicts(reasons: Sequence[Reason]) -> list[Reason]:
-    """Return the reasons that quote a verdict."""
-    return [reason for reason in reasons if "given_at" in reason]
+def adjustments(reasons: Sequence[Reason]) -> list[Reason]:
+    """Return the reasons that quote a verdict, a list or a rule."""
+    return [reason for reason in reasons if reason["code"] in ADJUSTMENTS]
 
 
 def with_learned(reasons: Sequence[Reason], learned: Sequence[Reason]) -> list[Reason]:
-    """Put what verdicts say now in place of what they said: first what raises, and last what lowers."""
-    own = [reason for reason in reasons if reason not in from_verdicts(reasons)][
-        : _MOST_REASONS - len(learned)
-    ]
-    place = {CONFIRMED_LINK: -1, CONFIRMED_ALIKE: 1, DISMISSED_LINK: 1}
-    return sorted([*own, *learned], key=lambda reason: place.get(reason["code"], 0)) or list(reasons)
+    """Put the adjustments of now in place of earlier ones: first what raises, and last what lowers."""
+    learned = learned[: _MOST_REASONS - 1]
+    own = [reason for reason in reasons if reason["code"] not in ADJUSTMENTS][: _MOST_REASONS - len(learned)]
+    return sorted([*own, *learned], key=lambda reason: ADJUSTMENTS.get(reason["code"], 0)) or list(reasons)
+
+
+def topic_of(reasons: Sequence[Reason]) -> str:
+    """Return the key in TOPICS of what the first reason is about."""
+    code = reasons[0]["code"] if reasons else ""
+    topic = SIGNALS[code].family if code in SIGNALS else code
+    return topic if topic in TOPICS else "other"
 
 
 def _effects(matrix: Floats, model: Model) -> Floats:

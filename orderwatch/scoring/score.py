@@ -9,16 +9,24 @@ from orderwatch.orders import Batch
 from orderwatch.scoring.incidents import Cause, find_causes
 from orderwatch.scoring.learning.cases import NOW, Cases
 from orderwatch.scoring.learning.learner import Learner
-from orderwatch.scoring.learning.words import CONFIRMED_LINK
 from orderwatch.scoring.model import Model, Recipe
+from orderwatch.scoring.policy import NO_POLICY, Policy, raises, ruled
 from orderwatch.scoring.profiles import COLUMNS, observe
-from orderwatch.scoring.reasons import Reason, find_reasons, quoted_facts, reason_from, with_learned
+from orderwatch.scoring.reasons import (
+    Reason,
+    adjustments,
+    find_reasons,
+    quoted_facts,
+    reason_from,
+    with_learned,
+)
 from orderwatch.scoring.signals.base import Scene
 from orderwatch.scoring.signals.customers import Duplicate, find_duplicates
 from orderwatch.scoring.timeline import Timeline
+from orderwatch.scoring.words import CONFIRMED_LINK
 
 _BLOCK_ROWS = 100_000
-# An order raised by a verdict keeps reasons of its own only from this score on.
+# An order raised by a verdict or a rule keeps reasons of its own only from this score on.
 _OWN_REASONS_FROM = 1.5
 
 
@@ -26,7 +34,7 @@ _OWN_REASONS_FROM = 1.5
 class Scores:
     """Results by position in the batch. `score` is NaN without a model; `detectors` has a column for each.
 
-    `priority` is the score as verdicts adjust it, and decides what is flagged.
+    `priority` is the score as verdicts, lists and rules adjust it, and decides what is flagged.
     """
 
     score: Floats
@@ -39,7 +47,12 @@ class Scores:
 
 
 def score_orders(
-    batch: Batch, history: Batch, model: Model, explain_from: float = np.inf, learner: Learner | None = None
+    batch: Batch,
+    history: Batch,
+    model: Model,
+    explain_from: float = np.inf,
+    learner: Learner | None = None,
+    policy: Policy = NO_POLICY,
 ) -> Scores:
     """Score each order against those before it, in the batch or in `history`.
 
@@ -52,10 +65,15 @@ def score_orders(
     if learner:
         for block in _blocks(np.arange(len(rows))):
             priority[block] = learner.priorities(cases.take(block))
-    marked = np.maximum(score, priority) >= model.line
+    rulings, marked = policy.rulings(timeline, rows), np.maximum(score, priority) >= model.line
+    marked[[at for at, its in rulings.items() if raises(its)]] = True
     reasons: dict[int, list[Reason]] = {}
     for block in _blocks(np.flatnonzero(marked | (score >= explain_from))):
         reasons.update(zip(block.tolist(), _reasons(cases.take(block), learner), strict=True))
+    for at in rulings.keys() & reasons.keys():
+        priority[at], ruling = ruled(priority[at], model.line, reasons[at], rulings[at])
+        own = reasons[at] if score[at] >= min(model.line, _OWN_REASONS_FROM) else []
+        reasons[at] = with_learned(own, ruling + adjustments(reasons[at]))
     causes = _causes(Scene(timeline, model.features.norms, rows[marked]), marked, reasons)
     return Scores(score, detectors, profiles, priority, priority >= model.line, reasons, causes)
 
@@ -71,13 +89,17 @@ def score_rows(timeline: Timeline, rows: Ints, model: Model) -> tuple[Floats, Fl
     return score, detectors, profiles
 
 
-def screen_orders(batch: Batch, history: Batch, recipe: Recipe) -> Scores:
-    """Flag what is plain without a model, which is a double submit, and score nothing."""
+def screen_orders(batch: Batch, history: Batch, recipe: Recipe, policy: Policy = NO_POLICY) -> Scores:
+    """Flag what needs no model, which is double submits, watch lists and rules, and score nothing."""
     timeline = Timeline(Batch.concat([batch, history]), recipe.roles, recipe.timezone)
     rows = timeline.places[: len(batch)]
     measure = find_duplicates(timeline, rows)
     flagged, facts = measure.values > 0, quoted_facts(measure, timeline)
     reasons = {at: [reason_from(Duplicate.code, "", facts, at)] for at in np.flatnonzero(flagged).tolist()}
+    for at, its in policy.rulings(timeline, rows).items():
+        priority, ruling = ruled(float(flagged[at]), 1.0, reasons.get(at, []), its)
+        flagged[at], reasons[at] = priority > 0, with_learned(reasons.get(at, []), ruling)
+    reasons = {at: its for at, its in reasons.items() if flagged[at]}
     causes = _causes(Scene(timeline, {}, rows[flagged]), flagged, reasons)
     unscored, nothing = np.full(len(rows), np.nan), np.zeros((len(rows), 0))
     return Scores(unscored, nothing, nothing, unscored, flagged, reasons, causes)

@@ -15,7 +15,6 @@ from orderwatch.sources.numbers import NumberColumn, currency_codes
 from orderwatch.sources.options import ReadOptions
 from orderwatch.sources.presets import Preset
 
-_NUMBER_FIELDS = (*fields.MONEY_FIELDS, *fields.LINE_MONEY_FIELDS, "quantity")
 _ESSENTIAL = ("placed_at", "quantity", *AMOUNT_FIELDS)
 # What exports write for "nothing". Were these kept, they would link every order that lacks the field.
 _NOTHING = (
@@ -62,7 +61,7 @@ def read_columns(
     text = {name: cleaned_text(cells[column], name) for name, column in layout.mapping.items()}
     if "placed_time" in text:
         text["placed_at"] = _with_time(text["placed_at"], text.pop("placed_time"))
-    numbers = {name: NumberColumn(text[name]) for name in _NUMBER_FIELDS if name in text}
+    numbers = {name: NumberColumn(text[name]) for name in fields.NUMBER_FIELDS if name in text}
     dates = {name: DateColumn(text[name]) for name in fields.TIME_FIELDS if name in text}
 
     rows, zones = Rows(pd.DataFrame(text, index=cells.index)), preset.zones_of(cells) if preset else None

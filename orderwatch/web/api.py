@@ -9,9 +9,8 @@ from sqlalchemy import Connection
 from orderwatch.db import flags, orders
 from orderwatch.errors import InputError, suggestion
 from orderwatch.money import to_decimal
+from orderwatch.monitor.deliveries import Route, deliver
 from orderwatch.monitor.export import Status, export_orders, select_orders
-from orderwatch.monitor.feeds import take_records
-from orderwatch.monitor.intake import Intake
 from orderwatch.monitor.outcomes import take_outcomes
 from orderwatch.monitor.results import MEDIA_TYPES
 from orderwatch.monitor.scoring import score_pending
@@ -44,23 +43,19 @@ def require_token() -> None:
 def send_orders() -> ResponseReturnValue:
     """Store one order or a list, and answer once they are committed."""
     wait, records = _choice("wait", ("false", "true")) == "true", _records()
-    intake = Intake(shop(), f"API token {g.token.name}", "api")
-    batch = take_records(shop(), intake, records).batch
+    receipt = deliver(shop(), Route(f"API token {g.token.name}", "api"), records)
     results: list[dict[str, Any]] = [{"order_id": _id_of(record), "accepted": True} for record in records]
-    for each in intake.rejected:
+    for each in receipt.rejected:
         results[each.row - 1] |= {"accepted": False, "error": each.reason}
-    if wait and len(batch):
+    if wait and (keys := {row: key for row, key in receipt.keys.items() if results[row - 1]["accepted"]}):
         with shop().database.read() as connection:
-            stored = orders.find_stored(connection, batch)
-        keys = batch.orders[["row", "store", "order_id"]].itertuples(index=False)
-        pks = {
-            row: stored[store, order_id][0] for row, store, order_id in keys if results[row - 1]["accepted"]
-        }
-        score_pending(shop(), only=list(pks.values()))
+            stored = orders.find_stored(connection, [order_id for _, order_id in keys.values()])
+        pks = [stored[key][0] for key in keys.values()]
+        score_pending(shop(), only=pks)
         with shop().database.read() as connection:
-            for row, scored in zip(pks, _rows(connection, list(pks.values())), strict=True):
+            for row, scored in zip(keys, _rows(connection, pks), strict=True):
                 results[row - 1] |= _assessment(scored)
-    return _outcome(results, new=intake.new, changed=intake.edited)
+    return _outcome(results, new=receipt.new, changed=receipt.edited)
 
 
 @calls.get("/flags")

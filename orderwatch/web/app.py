@@ -14,15 +14,28 @@ from werkzeug.exceptions import HTTPException
 
 from orderwatch.errors import OrderwatchError, StorageError
 from orderwatch.monitor.context import Context
-from orderwatch.web import api, auth, health, queue, review, sources, webhooks, wording
-from orderwatch.web.state import is_for_programs, shop
+from orderwatch.web import (
+    api,
+    auth,
+    deciding,
+    health,
+    lists,
+    orders,
+    overview,
+    queue,
+    sources,
+    team,
+    webhooks,
+    wording,
+)
+from orderwatch.web.state import is_for_programs, is_from_htmx, shop
 
 _MAX_FORM_BYTES = 2**20
 
 _HEADERS = {
     "Content-Security-Policy": (
-        "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; "
-        "frame-ancestors 'none'"
+        "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
     ),
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
@@ -51,8 +64,8 @@ def create_app(context: Context) -> Flask:
     for calls in (api.calls, webhooks.calls):
         app.register_blueprint(csrf.exempt(calls))
     wording.add_filters(app, context)
-    for pages in (auth.pages, queue.pages, review.pages, sources.pages, health.pages):
-        app.register_blueprint(pages)
+    for area in (auth, queue, orders, deciding, lists, overview, team, sources, health):
+        app.register_blueprint(area.pages)
     app.after_request(_with_headers)
     app.register_error_handler(HTTPException, _refusal)
     app.register_error_handler(OrderwatchError, _failure)
@@ -105,5 +118,7 @@ def _failure(error: OrderwatchError) -> ResponseReturnValue:
 
 def _answer(title: str, advice: str | None) -> Any:
     return (
-        {"error": advice} if is_for_programs() else render_template("error.html", title=title, advice=advice)
+        {"error": advice}
+        if is_for_programs() or is_from_htmx()
+        else render_template("error.html", title=title, advice=advice)
     )

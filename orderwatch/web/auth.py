@@ -5,14 +5,25 @@ from dataclasses import dataclass
 from threading import Lock
 from typing import Any
 
-from flask import Blueprint, Flask, current_app, flash, redirect, render_template, request, session, url_for
+from flask import (
+    Blueprint,
+    Flask,
+    abort,
+    current_app,
+    flash,
+    redirect,
+    render_template,
+    request,
+    session,
+    url_for,
+)
 from flask.typing import ResponseReturnValue
 from flask_login import LoginManager, UserMixin, current_user, login_user, logout_user
 
 from orderwatch.errors import InputError
 from orderwatch.monitor import accounts
 from orderwatch.times import MINUTE
-from orderwatch.web.state import is_for_programs, shop
+from orderwatch.web.state import go_to, is_for_programs, is_from_htmx, shop
 
 pages = Blueprint("auth", __name__)
 
@@ -27,6 +38,7 @@ class Reviewer(UserMixin):
     name: str
     id: str
     has_password: bool
+    admin: bool
 
 
 class _Attempts:
@@ -64,9 +76,15 @@ def protect(app: Flask) -> None:
         # The API and the webhooks check their own credentials.
         if request.endpoint in _OPEN_ENDPOINTS or is_for_programs() or current_user.is_authenticated:
             return None
-        if request.method == "GET" and request.endpoint:
+        if request.method == "GET" and request.endpoint and not is_from_htmx():
             session["wanted"] = request.full_path.rstrip("?")
-        return redirect(url_for("auth.sign_in"))
+        return go_to(url_for("auth.sign_in"))
+
+
+def require_admin() -> None:
+    """Refuse anyone but an admin."""
+    if not current_user.admin:
+        abort(403, "Only an admin can do that.")
 
 
 @pages.route("/sign-in", methods=["GET", "POST"])
@@ -89,7 +107,7 @@ def follow_link(token: str) -> ResponseReturnValue:
     if request.method == "GET" and (user := accounts.user_by_link(shop(), token)):
         return _enter(user)
     if current_user.is_authenticated:
-        return redirect(url_for("queue.open_flags"))
+        return redirect(url_for("queue.listing"))
     return render_template("sign_in.html", error="That link has been used or has expired."), 401
 
 
@@ -118,11 +136,11 @@ def account() -> ResponseReturnValue:
 
 
 def _reviewer(user: Any) -> Reviewer | None:
-    return Reviewer(user.name, user.session_key, bool(user.password_hash)) if user else None
+    return Reviewer(user.name, user.session_key, bool(user.password_hash), user.admin) if user else None
 
 
 def _enter(user: Any) -> ResponseReturnValue:
-    wanted = session.get("wanted") or url_for("queue.open_flags")
+    wanted = session.get("wanted") or url_for("queue.listing")
     session.clear()
     session.permanent = True
     login_user(_reviewer(user))

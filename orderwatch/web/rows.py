@@ -1,7 +1,9 @@
 """Orders as rows of a list, with their flags, verdicts and incidents."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from sqlalchemy import Connection
 
@@ -9,16 +11,15 @@ from orderwatch.db import flags, orders, verdicts
 from orderwatch.db.tables import AnyRow
 from orderwatch.orders import Record
 from orderwatch.scoring.incidents import incident_title
-from orderwatch.scoring.reasons import with_learned, word_reasons
+from orderwatch.scoring.reasons import Reason, with_learned, word_reasons
 
 
 @dataclass(frozen=True)
 class OrderRow:
-    """An order, its latest flag with the reasons in words, and its verdicts."""
+    """An order, its latest flag, and its verdicts."""
 
     order: Record
     flag: AnyRow | None
-    reasons: list[str]
     log: list[AnyRow]
 
     @property
@@ -26,32 +27,34 @@ class OrderRow:
         """The verdict in force."""
         return verdicts.standing(self.log)
 
+    @cached_property
+    def facts(self) -> list[Reason]:
+        """The flag's reasons as they now stand."""
+        return with_learned(self.flag.reasons, self.flag.learned) if self.flag else []
+
+    @cached_property
+    def reasons(self) -> list[str]:
+        """Those reasons in words."""
+        return word_reasons(self.facts, self.order)
+
 
 @dataclass(frozen=True)
 class IncidentRow:
-    """An incident, with the number of its open orders and their sum in each currency."""
+    """An incident's open orders: their number, their sum in each currency, and how many are in each state."""
 
     id: int
     title: str
     orders: int
-    totals: list[tuple[int, str | None]]
+    totals: list[tuple[str | None, int]]
+    statuses: list[tuple[str | None, int]]
+    fulfilments: list[tuple[str | None, int]]
 
 
-def order_rows(connection: Connection, pks: Sequence[int], *more: str) -> list[OrderRow]:
-    """Return the rows of some stored orders, in the order given."""
+def order_rows(connection: Connection, pks: Sequence[int], *more: str, lines: int = 2) -> list[OrderRow]:
+    """Return the rows of some stored orders, in the order given, each with its first few lines."""
     raised, logs = flags.latest_flags(connection, pks), verdicts.logs_of(connection, pks)
-    rows = []
-    for order in orders.load_by_keys(connection, pks, *more).records():
-        flag = raised.get(order["pk"])
-        rows.append(
-            OrderRow(
-                order,
-                flag,
-                word_reasons(with_learned(flag.reasons, flag.learned), order) if flag else [],
-                logs.get(order["pk"], []),
-            )
-        )
-    return rows
+    records = orders.load_records(connection, pks, *more, lines=lines)
+    return [OrderRow(order, raised.get(order["pk"]), logs.get(order["pk"], [])) for order in records]
 
 
 def incident_rows(connection: Connection, ids: Iterable[int | None]) -> dict[int, IncidentRow]:
@@ -60,12 +63,22 @@ def incident_rows(connection: Connection, ids: Iterable[int | None]) -> dict[int
     if not wanted:
         return {}
     examples, sums = flags.incident_examples(connection, wanted), flags.incident_sums(connection, wanted)
-    records = orders.load_by_keys(connection, [example.order_pk for example in examples]).records()
+    records = orders.load_records(connection, [example.order_pk for example in examples], lines=0)
     rows = {}
     for example, order in zip(examples, records, strict=True):
         own = [each for each in sums if each.incident_id == example.id]
-        title = incident_title(example.field, order, example.reasons)
+        own = [each for each in own if each.tier != flags.Tier.WAITING] or own
+        totals, statuses, fulfilments = (Counter[str | None]() for _ in range(3))
+        for each in own:
+            totals[each.currency] += int(each.total)
+            statuses[each.status] += each.orders
+            fulfilments[each.fulfilment] += each.orders
         rows[example.id] = IncidentRow(
-            example.id, title, sum(each.orders for each in own), [(e.total, e.currency) for e in own]
+            example.id,
+            incident_title(example.field, order, example.reasons),
+            statuses.total(),
+            list(totals.items()),
+            statuses.most_common(),
+            fulfilments.most_common(),
         )
     return rows

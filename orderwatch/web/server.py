@@ -1,6 +1,7 @@
 """Serve the pages with waitress."""
 
 import logging
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +12,11 @@ from orderwatch.errors import ConfigError
 from orderwatch.monitor.context import Context
 from orderwatch.web.app import create_app
 from orderwatch.web.sources import MAX_UPLOAD_BYTES
+
+# Most of them only wait: the more calls that can wait together, the more orders one commit stores.
+_THREADS = 100
+# SQLite lets go of the interpreter at every row, and by default would wait 5 ms each time to get it back.
+_SWITCH_SECONDS = 0.0002
 
 
 @dataclass(frozen=True)
@@ -26,13 +32,15 @@ def listening(context: Context, port: int | None = None) -> Iterator[Server]:
     """Bind the configured address. Port 0 takes any free one."""
     web = context.config.web
     port = web.port if port is None else port
+    sys.setswitchinterval(_SWITCH_SECONDS)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     try:
         server = create_server(
             create_app(context),
             host=web.host,
             port=port,
-            threads=8,
+            threads=_THREADS,
+            connection_limit=4 * _THREADS,
             max_request_body_size=MAX_UPLOAD_BYTES,
             ident="",
         )

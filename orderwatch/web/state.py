@@ -2,17 +2,23 @@
 
 from collections.abc import Iterable
 from typing import Any
+from urllib.parse import urlsplit, urlunsplit
 
-from flask import Response, current_app, request, url_for
+from flask import Response, abort, current_app, request, url_for
 
+from orderwatch.db.queue import STATUSES, Filter
 from orderwatch.monitor.context import Context
+from orderwatch.monitor.export import select_orders
 from orderwatch.monitor.results import MEDIA_TYPES, Format
+from orderwatch.scoring.reasons import TOPICS
 
 PAGE_SIZE = 50
 LARGEST_KEY = 2**62
 # The URL converter for a database key.
 KEY = f"int(max={LARGEST_KEY})"
 _LAST_PAGE = 10**6
+_LONGEST_SEARCH = 200
+_FILTERS = ("status", "q", "reason", "since", "until", "order")
 
 
 def shop() -> Context:
@@ -30,20 +36,48 @@ def page_number() -> int:
     return min(max(request.args.get("page", 1, int), 1), _LAST_PAGE)
 
 
-def by_value() -> bool:
-    """Tell whether the queue is being worked in order of value at risk."""
-    return request.args.get("order") == "value"
+def current_filter() -> Filter:
+    """Return the list that the URL asks for."""
+    args = request.args
+    status, topic = args.get("status") or "open", args.get("reason", "")
+    if status not in STATUSES or topic not in ("", *TOPICS):
+        abort(404, "There is no such list.")
+    span = select_orders("all", args.get("since"), args.get("until"), shop().config.timezone)
+    search = args.get("q", "").replace("\0", "").strip()[:_LONGEST_SEARCH]
+    return Filter(status, search, topic, span.since, span.until, by_value=args.get("order") == "value")
 
 
-def place_in_queue() -> int:
-    """Return how far down the queue the item on show was, from 0."""
-    return min(max(request.args.get("at", 0, int), 0), _LAST_PAGE)
+def place_in_queue() -> int | None:
+    """Return how far down the queue the item on show was, from 0, if it was opened from there."""
+    place = request.args.get("at", None, int)
+    return None if place is None else min(max(place, 0), _LAST_PAGE)
 
 
 def queue_url(endpoint: str, **values: Any) -> str:
-    """Return a URL that remembers the queue's order and the reviewer's place in it."""
-    kept: dict[str, Any] = {"order": "value" if by_value() else None, "at": place_in_queue()} | values
-    return url_for(endpoint, **{name: value for name, value in kept.items() if value})
+    """Return a URL that remembers the list's filters and order."""
+    kept: dict[str, Any] = {name: request.args.get(name) for name in _FILTERS} | values
+    return url_for(endpoint, **{name: value for name, value in kept.items() if value not in (None, "")})
+
+
+def form_key(name: str) -> int:
+    """Return a database key from the form."""
+    return min(max(request.form.get(name, 0, int), 0), LARGEST_KEY)
+
+
+def is_from_htmx() -> bool:
+    """Tell whether the answer will go into a page that stays where it is."""
+    return "HX-Request" in request.headers
+
+
+def go_to(url: str) -> Response:
+    """Send the browser to another page."""
+    return Response(headers={"HX-Redirect": url}) if is_from_htmx() else Response("", 302, {"Location": url})
+
+
+def go_back() -> Response:
+    """Send the browser to the page that a form was on."""
+    back = urlsplit(request.referrer or "/")
+    return go_to(urlunsplit(("", "", "/" + back.path.lstrip("/\\"), back.query, "")))
 
 
 def attachment(pieces: Iterable[bytes], name: str, kind: Format) -> Response:

@@ -5,15 +5,18 @@ from datetime import datetime
 from flask import Flask
 
 from orderwatch import fields
-from orderwatch.money import spoken_money
+from orderwatch.db.flags import Tier
+from orderwatch.money import spoken_money, to_decimal
 from orderwatch.monitor.accounts import MIN_PASSWORD_LENGTH
 from orderwatch.monitor.context import Context
 from orderwatch.monitor.review import MAX_NOTE_LENGTH
 from orderwatch.monitor.status import current_problems
 from orderwatch.orders import order_name
+from orderwatch.scoring.reasons import TOPICS
+from orderwatch.scoring.signals.base import counted
 from orderwatch.sources.presets import presets
 from orderwatch.times import MINUTE, SECOND, from_datetime, spoken_duration, spoken_time
-from orderwatch.web.state import queue_url
+from orderwatch.web.state import PAGE_SIZE, place_in_queue, queue_url
 
 # Scores from which an order is stranger than 1 in 10,000, and than 1 in 1,000, ordinary ones.
 _LEVELS = ((4.0, "high"), (3.0, "medium"))
@@ -40,10 +43,15 @@ def add_filters(app: Flask, context: Context) -> None:
         ago=ago,
         when=lambda moment: spoken_time(moment, context.config.timezone),
         money=lambda amount, currency: spoken_money(amount, currency or None),
+        plain_money=lambda amount, currency: f"{to_decimal(amount, currency or None):,}",
         count="{:,}".format,
         quantity=lambda value: f"{value:,.4f}".rstrip("0").rstrip("."),
         label=lambda field: (text := fields.label(field))[:1].upper() + text[1:],
+        noun=fields.label,
         level=_level,
+        day=lambda day: f"{day.day} {day:%b}",
+        plural=counted,
+        state=lambda text: text.removeprefix("wc-").replace("_", " ").capitalize(),
         percent="{:.0%}".format,
         about=lambda value, currency: f"{value:,.0f} {currency or ''}".rstrip(),
         seconds=lambda seconds: spoken_duration(seconds * SECOND),
@@ -55,6 +63,11 @@ def add_filters(app: Flask, context: Context) -> None:
     )
     app.jinja_env.globals.update(
         queue_url=queue_url,
+        place_in_queue=place_in_queue,
+        now=context.clock,
+        Tier=Tier,
+        page_size=PAGE_SIZE,
+        topics=TOPICS,
         kinds=fields.VERDICT_KINDS,
         time_fields=fields.TIME_FIELDS,
         max_note_length=MAX_NOTE_LENGTH,

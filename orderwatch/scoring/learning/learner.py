@@ -12,9 +12,9 @@ from orderwatch.scoring.learning.excuses import Excuse, relief
 from orderwatch.scoring.learning.ledger import Ledger
 from orderwatch.scoring.learning.suspicion import HALF_LIFE_DAYS, Suspicion, expected_shares
 from orderwatch.scoring.learning.trees import Examples, Trees, beats_guessing, earned_weight
-from orderwatch.scoring.learning.words import CONFIRMED_ALIKE, CONFIRMED_LINK, DISMISSED_LINK
 from orderwatch.scoring.profiles import FAMILIES, ODD_LINE, PRICE_GAP
 from orderwatch.scoring.reasons import Reason
+from orderwatch.scoring.words import CONFIRMED_ALIKE, CONFIRMED_LINK, DISMISSED_LINK
 
 # Priorities are logged odds, placed so that an order on the flag line has these odds of being bad.
 _LINE_ODDS = 0.1

@@ -190,8 +190,7 @@ def _own_format() -> Preset:
     columns = {name: name for name in fields.ORDER_FIELDS} | {
         name: [LINES + name, name] for name in fields.LINE_FIELDS
     }
-    numbers = (*fields.MONEY_FIELDS, *fields.LINE_MONEY_FIELDS, "quantity")
-    formats = dict.fromkeys(numbers, ".") | dict.fromkeys(fields.TIME_FIELDS, "either")
+    formats = dict.fromkeys(fields.NUMBER_FIELDS, ".") | dict.fromkeys(fields.TIME_FIELDS, "either")
     return Preset(OWN, "Orderwatch JSON", "", [], columns, guess_roles=True, formats=formats)
 
 

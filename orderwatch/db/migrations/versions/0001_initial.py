@@ -27,7 +27,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "incidents",
-        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("id", _KEY, nullable=False),
         sa.Column("opened_at", sa.BigInteger(), nullable=False),
         sa.Column("field", sa.Text(), nullable=False),
         sa.Column("example_flag_id", sa.BigInteger(), nullable=True),
@@ -36,7 +36,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "learning",
-        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("id", _KEY, nullable=False),
         sa.Column("revision", sa.BigInteger(), nullable=False),
         sa.Column("ranked_for", sa.Text(), nullable=True),
         sa.Column("spread_through", sa.BigInteger(), nullable=False),
@@ -51,8 +51,23 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name", name=op.f("pk_leases")),
     )
     op.create_table(
+        "list_entries",
+        sa.Column("id", _KEY, nullable=False),
+        sa.Column("list", sa.Text(), nullable=False),
+        sa.Column("field", sa.Text(), nullable=False),
+        sa.Column("key", sa.BigInteger(), nullable=False),
+        sa.Column("value", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("added_by", sa.Text(), nullable=False),
+        sa.Column("added_at", sa.BigInteger(), nullable=False),
+        sa.Column("expires_at", sa.BigInteger(), nullable=True),
+        sa.Column("removed_by", sa.Text(), nullable=True),
+        sa.Column("removed_at", sa.BigInteger(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_list_entries")),
+    )
+    op.create_table(
         "models",
-        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("id", _KEY, nullable=False),
         sa.Column("trained_at", sa.BigInteger(), nullable=False),
         sa.Column("recipe", sa.Text(), nullable=False),
         sa.Column("orders_known", sa.BigInteger(), nullable=False),
@@ -76,7 +91,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "sources",
-        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("id", _KEY, nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("platform", sa.Text(), nullable=True),
@@ -95,6 +110,13 @@ def upgrade() -> None:
         sa.UniqueConstraint("name", name=op.f("uq_sources_name")),
     )
     op.create_table(
+        "tallies",
+        sa.Column("start", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("orders", sa.BigInteger(), nullable=False),
+        sa.Column("failed", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("start", name=op.f("pk_tallies")),
+    )
+    op.create_table(
         "tokens",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("hash", sa.Text(), nullable=False),
@@ -105,20 +127,21 @@ def upgrade() -> None:
     )
     op.create_table(
         "users",
-        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("id", _KEY, nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("password_hash", sa.Text(), nullable=True),
         sa.Column("session_key", sa.Text(), nullable=False),
         sa.Column("link_hash", sa.Text(), nullable=True),
         sa.Column("link_expires_at", sa.BigInteger(), nullable=True),
         sa.Column("disabled", sa.Boolean(), nullable=False),
+        sa.Column("admin", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_users")),
         sa.UniqueConstraint("name", name=op.f("uq_users_name")),
         sa.UniqueConstraint("session_key", name=op.f("uq_users_session_key")),
     )
     op.create_table(
         "verdicts",
-        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("id", _KEY, nullable=False),
         sa.Column("store", sa.Text(), nullable=False),
         sa.Column("order_id", sa.Text(), nullable=False),
         sa.Column("verdict", sa.Text(), nullable=False),
@@ -136,7 +159,7 @@ def upgrade() -> None:
     op.create_index(op.f("ix_verdicts_order_id_store"), "verdicts", ["order_id", "store"], unique=False)
     op.create_table(
         "orders",
-        sa.Column("pk", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("pk", _KEY, nullable=False),
         sa.Column("version", sa.Integer(), nullable=False),
         sa.Column("scored_version", sa.Integer(), server_default="0", nullable=False),
         sa.Column("score", sa.Double(), nullable=True),
@@ -207,7 +230,7 @@ def upgrade() -> None:
     op.create_index(op.f("ix_orders_placed_at"), "orders", ["placed_at"], unique=False)
     op.create_table(
         "rejected",
-        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("id", _KEY, nullable=False),
         sa.Column("fingerprint", sa.Text(), nullable=False),
         sa.Column("source_id", sa.BigInteger(), nullable=False),
         sa.Column("file_digest", sa.Text(), nullable=False),
@@ -222,8 +245,20 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_rejected_source_id"), "rejected", ["source_id"], unique=False)
     op.create_table(
+        "events",
+        sa.Column("id", _KEY, nullable=False),
+        sa.Column("order_pk", sa.BigInteger(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("reviewer", sa.Text(), nullable=False),
+        sa.Column("happened_at", sa.BigInteger(), nullable=False),
+        sa.Column("note", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["order_pk"], ["orders.pk"], name=op.f("fk_events_order_pk")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_events")),
+    )
+    op.create_index(op.f("ix_events_order_pk"), "events", ["order_pk"], unique=False)
+    op.create_table(
         "flags",
-        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("id", _KEY, nullable=False),
         sa.Column("order_pk", sa.BigInteger(), nullable=False),
         sa.Column("order_version", sa.Integer(), nullable=False),
         sa.Column("placed_at", sa.BigInteger(), nullable=False),
@@ -233,13 +268,17 @@ def upgrade() -> None:
         sa.Column("reasons", sa.JSON(), nullable=False),
         sa.Column("priority", sa.Double(), nullable=False),
         sa.Column("learned", sa.JSON(), nullable=False),
+        sa.Column("topic", sa.Text(), nullable=False),
         sa.Column("chance", sa.Double(), nullable=True),
         sa.Column("value", sa.Double(), nullable=True),
         sa.Column("audit", sa.Boolean(), nullable=False),
+        sa.Column("manual", sa.Boolean(), nullable=False),
         sa.Column("recent", sa.Boolean(), nullable=False),
         sa.Column("withdrawn_at", sa.BigInteger(), nullable=True),
         sa.Column("quieted", sa.Boolean(), nullable=False),
         sa.Column("open", sa.Boolean(), nullable=False),
+        sa.Column("verdict", sa.Text(), nullable=True),
+        sa.Column("tier", sa.Integer(), nullable=False),
         sa.Column("incident_id", sa.BigInteger(), nullable=True),
         sa.Column("outranked", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(["incident_id"], ["incidents.id"], name=op.f("fk_flags_incident_id")),
@@ -248,12 +287,22 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_flags")),
     )
     op.create_index(op.f("ix_flags_audit"), "flags", ["audit"], unique=False)
-    op.create_index("ix_flags_incident", "flags", ["incident_id", "open", "recent", "priority"], unique=False)
+    op.create_index("ix_flags_incident", "flags", ["incident_id", "open", "tier", "priority"], unique=False)
     op.create_index(op.f("ix_flags_order_pk"), "flags", ["order_pk"], unique=False)
-    op.create_index(
-        "ix_flags_queue", "flags", ["open", "outranked", "recent", "priority", "id"], unique=False
-    )
+    op.create_index("ix_flags_queue", "flags", ["open", "outranked", "tier", "priority", "id"], unique=False)
     op.create_index(op.f("ix_flags_quieted"), "flags", ["quieted"], unique=False)
+    op.create_index(op.f("ix_flags_verdict"), "flags", ["verdict"], unique=False)
+    op.create_index("ix_flags_weeks", "flags", ["placed_at", "topic", "verdict", "open"], unique=False)
+    op.create_table(
+        "holds",
+        sa.Column("order_pk", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("reviewer", sa.Text(), nullable=False),
+        sa.Column("active_at", sa.BigInteger(), nullable=False),
+        sa.Column("remind_at", sa.BigInteger(), nullable=True),
+        sa.Column("due", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["order_pk"], ["orders.pk"], name=op.f("fk_holds_order_pk")),
+        sa.PrimaryKeyConstraint("order_pk", name=op.f("pk_holds")),
+    )
     op.create_table(
         "lines",
         sa.Column("order_pk", sa.BigInteger(), nullable=False),

@@ -1,0 +1,114 @@
+"""The lists that people work from: flags and verdicts, filtered and in order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Select, exists, func, or_, select
+
+from orderwatch import fields
+from orderwatch.db import tables, verdicts
+from orderwatch.db.dialect import contains_text
+from orderwatch.db.flags import RANK, Tier
+from orderwatch.db.tables import AnyRow
+
+STATUSES = ("open", "waiting", *fields.VERDICTS)
+
+_FLAGS, _ORDERS, _LINES = tables.flags.c, tables.orders.c, tables.lines.c
+_SEARCHED = ("order_id", "order_name", "customer_id", "email", "ip", "card_id", "shipping_address", "coupon")
+
+
+@dataclass(frozen=True)
+class Filter:
+    """`since` and `until` are when orders were placed. `upto` is the id of the last flag to include."""
+
+    status: str = "open"
+    search: str = ""
+    topic: str = ""
+    since: int | None = None
+    until: int | None = None
+    only_history: bool = False
+    by_value: bool = False
+    upto: int | None = None
+
+    @property
+    def groups_incidents(self) -> bool:
+        """Whether an incident is one item. A narrowed list shows just the orders that match."""
+        narrowed = self.search or self.topic or self.since is not None or self.until is not None
+        return self.status == "open" and not narrowed
+
+
+def list_items(connection: Connection, wanted: Filter, offset: int, limit: int) -> Sequence[AnyRow]:
+    """Return a stretch of a list, each item with its `order_pk`, and an open one with its flag's columns."""
+    if wanted.status in fields.VERDICTS:
+        return connection.execute(_decided(wanted).offset(offset).limit(limit)).all()
+    query = _undecided(wanted).where(~_FLAGS.outranked) if wanted.groups_incidents else _undecided(wanted)
+    if wanted.by_value:
+        other, at_risk = tables.flags.alias("other").c, _FLAGS.chance * _FLAGS.value
+        together = select(func.sum(other.chance * other.value))
+        together = together.where(other.incident_id == _FLAGS.incident_id, other.open)
+        at_risk = func.coalesce(together.scalar_subquery(), at_risk) if wanted.groups_incidents else at_risk
+        risk = at_risk.label("at_risk")
+        query = query.add_columns(risk).order_by(None).order_by(RANK[0], risk.desc().nulls_last(), *RANK[1:])
+    return connection.execute(query.offset(offset).limit(limit)).all()
+
+
+def listed_keys(connection: Connection, wanted: Filter) -> list[int]:
+    """Return the key of every order in a list."""
+    query = _decided(wanted) if wanted.status in fields.VERDICTS else _undecided(wanted)
+    return [row.order_pk for row in connection.execute(query)]
+
+
+def count_open(connection: Connection) -> dict[int, int]:
+    """Count the open flags in each tier."""
+    query = select(_FLAGS.tier, func.count()).where(_FLAGS.open).group_by(_FLAGS.outranked, _FLAGS.tier)
+    counts: dict[int, int] = dict.fromkeys(Tier, 0)
+    for tier, count in connection.execute(query):
+        counts[tier] += count
+    return counts
+
+
+def latest_flag_id(connection: Connection) -> int:
+    """Return the id of the last flag raised, or 0."""
+    return connection.scalar(select(func.max(_FLAGS.id))) or 0
+
+
+def count_newer(connection: Connection, flag_id: int) -> int:
+    """Count the open flags raised after one."""
+    newer = select(func.count().filter(_FLAGS.open)).where(_FLAGS.id > flag_id)
+    return connection.execute(newer).scalar_one()
+
+
+def _undecided(wanted: Filter) -> Select[Any]:
+    tier = _FLAGS.tier == Tier.WAITING.value if wanted.status == "waiting" else _FLAGS.tier >= 0
+    query: Select[Any] = select(_FLAGS.id, _FLAGS.order_pk, _FLAGS.incident_id, _FLAGS.tier)
+    query = query.where(_FLAGS.open, tier, *_placed(wanted, _FLAGS.placed_at)).order_by(*RANK)
+    if wanted.only_history:
+        query = query.where(_FLAGS.tier == Tier.HISTORY.value)
+    if wanted.topic:
+        query = query.where(_FLAGS.topic == wanted.topic)
+    if wanted.upto is not None:
+        query = query.where(_FLAGS.id + 0 <= wanted.upto)  # The sum keeps the planner on the queue's index.
+    if wanted.search:
+        query = query.join(tables.orders).where(_mentions(wanted.search))
+    return query
+
+
+def _decided(wanted: Filter) -> Select[Any]:
+    query = verdicts.in_force(wanted.status).where(*_placed(wanted, _ORDERS.placed_at))
+    if wanted.topic:
+        query = query.where(exists().where(_FLAGS.order_pk == _ORDERS.pk, _FLAGS.topic == wanted.topic))
+    return query.where(_mentions(wanted.search)) if wanted.search else query
+
+
+def _placed(wanted: Filter, column: ColumnElement[int]) -> list[ColumnElement[bool]]:
+    after = [] if wanted.since is None else [column >= wanted.since]
+    return after + ([] if wanted.until is None else [column <= wanted.until])
+
+
+def _mentions(text: str) -> ColumnElement[bool]:
+    def within(*columns: Any) -> ColumnElement[bool]:
+        return or_(*(contains_text(column, text) for column in columns))
+
+    lines = exists().where(_LINES.order_pk == _ORDERS.pk, within(_LINES.sku, _LINES.description))
+    return within(*(_ORDERS[name] for name in _SEARCHED)) | lines

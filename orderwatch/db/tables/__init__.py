@@ -1,0 +1,52 @@
+"""The schema. Times are microseconds in UTC and money is ten-thousandths, both as 64-bit integers."""
+
+from orderwatch.db.tables.base import AnyRow, metadata
+from orderwatch.db.tables.review import (
+    events,
+    flag_causes,
+    flags,
+    holds,
+    incidents,
+    learning,
+    list_entries,
+    verdicts,
+)
+from orderwatch.db.tables.service import leases, problems, secrets, tokens, users
+from orderwatch.db.tables.stock import (
+    extra_columns,
+    identities,
+    lines,
+    models,
+    orders,
+    payments,
+    rejected,
+    sources,
+    tallies,
+)
+
+__all__ = [
+    "AnyRow",
+    "events",
+    "extra_columns",
+    "flag_causes",
+    "flags",
+    "holds",
+    "identities",
+    "incidents",
+    "learning",
+    "leases",
+    "lines",
+    "list_entries",
+    "metadata",
+    "models",
+    "orders",
+    "payments",
+    "problems",
+    "rejected",
+    "secrets",
+    "sources",
+    "tallies",
+    "tokens",
+    "users",
+    "verdicts",
+]

@@ -1,0 +1,107 @@
+"""Store what arrives over HTTP. Calls that come at the same time share one reading and one commit."""
+
+from collections.abc import Collection, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field, replace
+from threading import Condition
+from typing import Any
+
+from orderwatch import fields
+from orderwatch.errors import StorageError
+from orderwatch.monitor.context import Context
+from orderwatch.monitor.feeds import take_records
+from orderwatch.monitor.intake import Intake
+from orderwatch.orders import Rejected
+from orderwatch.sources.presets import OWN
+
+# A group takes no further call once it has this many records.
+_GROUP_RECORDS = 5000
+
+
+@dataclass(frozen=True)
+class Route:
+    """A source, and how its records are read."""
+
+    name: str
+    kind: str
+    preset: str = OWN
+    store: str = fields.DEFAULT_STORE
+    also_keep: Collection[str] = ()
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What became of one call's records, which are numbered from 1. `keys` has their stores and ids."""
+
+    keys: dict[int, tuple[str, str]]
+    rejected: list[Rejected]
+    new: int
+    edited: int
+
+
+@dataclass
+class _Line:
+    """The calls that wait on one route. Whoever finds it idle stores for all of them."""
+
+    turn: Condition = field(default_factory=Condition)
+    waiting: list[tuple[Sequence[Any], Future[Receipt]]] = field(default_factory=list)
+    is_busy: bool = False
+
+
+def deliver(context: Context, route: Route, records: Sequence[Any]) -> Receipt:
+    """Store records, and return once they are committed."""
+    line: _Line = context.cache.setdefault("lines", {}).setdefault(route, _Line())
+    receipt = Future[Receipt]()
+    with line.turn:
+        line.waiting.append((records, receipt))
+    while True:
+        with line.turn:
+            line.turn.wait_for(lambda: receipt.done() or not line.is_busy)
+            if receipt.done():
+                return receipt.result()
+            line.is_busy, group = True, [line.waiting.pop(0)]
+            while line.waiting and sum(len(each) for each, _ in group) < _GROUP_RECORDS:
+                group.append(line.waiting.pop(0))
+        try:
+            _store(context, route, group)
+        finally:
+            with line.turn:
+                line.is_busy = False
+                line.turn.notify_all()
+
+
+def _store(context: Context, route: Route, group: list[tuple[Sequence[Any], Future[Receipt]]]) -> None:
+    intake, records = (
+        Intake(context, route.name, route.kind, route.store),
+        [r for each, _ in group for r in each],
+    )
+    try:
+        reading = take_records(
+            context, intake, records, route.preset, store=route.store, also_keep=route.also_keep
+        )
+    except Exception as error:  # It is raised in each caller's own thread.
+        for call in group:
+            if len(group) == 1 or isinstance(error, StorageError):
+                call[1].set_exception(error)
+            else:  # One call's fault must not fail the others.
+                _store(context, route, [call])
+        return
+    frame, before = reading.batch.orders, 0
+    keys = dict(
+        zip(
+            frame["row"].tolist(),
+            zip(frame["store"].tolist(), frame["order_id"].tolist(), strict=True),
+            strict=True,
+        )
+    )
+    for each, receipt in group:
+        rows = range(before + 1, before + len(each) + 1)
+        receipt.set_result(
+            Receipt(
+                {row - before: keys[row] for row in rows if row in keys},
+                [replace(bad, row=bad.row - before) for bad in intake.rejected if bad.row in rows],
+                sum(row in rows for row in intake.new),
+                sum(row in rows for row in intake.edited),
+            )
+        )
+        before += len(each)
