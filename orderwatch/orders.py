@@ -1,13 +1,14 @@
 """The columnar batch in which orders move between layers."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from orderwatch import fields
 from orderwatch.arrays import Floats, Ints, Mask
@@ -22,6 +23,8 @@ _DTYPES = {
     "pk": "Int64",
     "version": "Int64",
 }
+_ALWAYS = ("store", "order_id", "placed_at", "total")
+_TEXT = pd.StringDtype("pyarrow", np.nan)
 _FAILED = r"(?:payment[ _-]?|wc-)?(?:failed|failure|declined|denied|refused)(?:[ _-]?payment)?"
 
 
@@ -42,12 +45,14 @@ class Batch:
     @classmethod
     def from_records(cls, records: Sequence[Mapping[str, Any]]) -> "Batch":
         """Build a batch from a mapping per order, with its lines as a list under `lines`."""
+        if not records:
+            return cls(*(frame.copy(deep=False) for frame in _empty_frames()))
         lines = [
             {**line, "order": position}
             for position, record in enumerate(records)
             for line in record.get("lines", ())
         ]
-        return cls(_frame(records, ("store", "order_id", "placed_at", "total")), _frame(lines, ("order",)))
+        return cls(_frame(records, _ALWAYS), _frame(lines, ("order",)))
 
     @classmethod
     def concat(cls, batches: Iterable["Batch"]) -> "Batch":
@@ -77,6 +82,8 @@ class Batch:
 
     def take(self, positions: Ints) -> "Batch":
         """Return the orders at the given positions, in that order."""
+        if len(positions) == len(self) and np.array_equal(positions, np.arange(len(self))):
+            return Batch(self.orders.copy(deep=False), self.lines)
         rows, owners = spans(self.line_bounds[positions], self.line_bounds[positions + 1])
         lines = self.lines.take(rows).reset_index(drop=True).assign(order=owners)
         return Batch(self.orders.take(positions).reset_index(drop=True), lines)
@@ -85,9 +92,13 @@ class Batch:
         """Return the positions sorted by `placed_at` and then id. Shorter ids go first, so 9 precedes 10."""
         if np.all(np.diff(self.times) > 0):
             return np.arange(len(self))
-        keys = self.orders[["placed_at", "order_id", "store"]]
-        keys = keys.assign(length=keys["order_id"].str.len())
-        return keys.sort_values(["placed_at", "length", "order_id", "store"]).index.to_numpy(np.int64)
+        ids, stores = arrow_text(self.orders["order_id"]), arrow_text(self.orders["store"])
+        keys = pa.table({"time": self.times, "length": pc.utf8_length(ids), "id": ids, "store": stores})
+        return (
+            pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names])
+            .to_numpy()
+            .astype(np.int64)
+        )
 
     def records(self) -> list[Record]:
         """Return a dict per order, without its blanks and with its lines under `lines`."""
@@ -117,17 +128,23 @@ def order_names(frame: pd.DataFrame) -> list[str]:
     return python_values(text_column(frame, "order_name").fillna(frame["order_id"]))
 
 
-def typed_column(name: str, values: Sequence[Any]) -> pd.Series:
+def typed_column(name: str, values: Sequence[Any]) -> Any:
     """Return plain values, with None for blanks, as the type that a batch holds that column in."""
     dtype = "str" if name.startswith(fields.EXTRA) else _DTYPES.get(name, "object")
     if dtype == "Int64":  # Arrow is the quick way in for integers with gaps.
-        return pa.array(values, pa.int64()).to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
-    return pd.Series(values, dtype=dtype)
+        numbers = pa.array(values, pa.int64())
+        blank = numbers.is_null().to_numpy(zero_copy_only=False)
+        return pd.arrays.IntegerArray(numbers.fill_null(0).to_numpy().copy(), blank)
+    if dtype == "str":
+        return text_array(pa.array(values, pa.large_string()))
+    return np.array(values, np.float64) if dtype == "float64" else pd.Series(values, dtype=dtype)
 
 
 def text_column(frame: pd.DataFrame, name: str) -> pd.Series:
     """Return a text column, all blank if the frame has none."""
-    return frame[name] if name in frame else pd.Series(index=frame.index, dtype="str")
+    if name in frame:
+        return frame[name]
+    return pd.Series(text_array(pa.nulls(len(frame), pa.large_string())), frame.index)
 
 
 def float_column(frame: pd.DataFrame, name: str) -> Floats:
@@ -139,19 +156,48 @@ def float_column(frame: pd.DataFrame, name: str) -> Floats:
 
 def python_values(column: pd.Series) -> list[Any]:
     """Return a column as plain Python values, with None for blanks."""
+    if column.dtype == _TEXT:
+        return arrow_text(column).to_pylist()
     return column.to_numpy(dtype=object, na_value=None).tolist()
 
 
 def payment_failed(status: pd.Series) -> Mask:
     """Tell which statuses mean that the payment failed, the only part of a status known at the time."""
-    return status.str.fullmatch(_FAILED, case=False).to_numpy(bool)
+    return text_mask(pc.match_substring_regex(arrow_text(status), f"^(?:{_FAILED})$", ignore_case=True))
 
 
-def hash_text(values: pd.Series, salt: str = "") -> Ints:
-    """Return a 64-bit hash of each value, the same in every process, and 0 for blanks."""
-    codes, distinct = pd.factorize(values)
-    hashes = pd.util.hash_array(np.append(distinct.to_numpy(object), salt), categorize=False).view(np.int64)
-    return np.append(mix(hashes[:-1], hashes[-1:]), 0)[codes]
+def text_mask(answers: pa.ChunkedArray) -> Mask:
+    """Return Arrow's answers about some cells, with False for the blanks."""
+    return answers.fill_null(False).to_numpy()
+
+
+def text_array(texts: pa.Array) -> Any:
+    """Return Arrow's text as pandas holds it."""
+    return pd.arrays.ArrowStringArray(texts, dtype=_TEXT)
+
+
+def arrow_text(column: pd.Series) -> pa.ChunkedArray:
+    """Return a text column for Arrow's own functions, which cost a tenth of pandas' on a few rows."""
+    return (column if column.dtype == _TEXT else column.astype("str")).array.__arrow_array__()
+
+
+def distinct_texts(column: pd.Series) -> tuple[Ints, list[str]]:
+    """Return a text column's different values, and each cell's place among them, or -1 for a blank."""
+    encoded = arrow_text(column).combine_chunks().dictionary_encode()
+    return encoded.indices.fill_null(-1).to_numpy().astype(np.int64), encoded.dictionary.to_pylist()
+
+
+def hash_text(values: pd.Series, salt: str = "", spelling: Callable[[str], str] | None = None) -> Ints:
+    """Return a 64-bit hash of each value, the same in every process, and 0 for blanks.
+
+    With a `spelling`, what is hashed is its result, and an empty one counts as blank.
+    """
+    codes, distinct = distinct_texts(values)
+    texts = np.array([*(map(spelling, distinct) if spelling else distinct), salt], object)
+    hashes = pd.util.hash_array(texts, categorize=False).view(np.int64)
+    mixed = mix(hashes, hashes[-1:])
+    mixed[-1] = 0
+    return (np.where(texts == "", 0, mixed) if spelling else mixed)[codes]
 
 
 def mix(first: Ints, second: Ints) -> Ints:
@@ -166,10 +212,15 @@ def spans(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
     return np.arange(len(owners)) + (starts - (np.cumsum(sizes) - sizes))[owners], owners
 
 
+@cache
+def _empty_frames() -> tuple[pd.DataFrame, pd.DataFrame]:
+    return _frame([], _ALWAYS), _frame([], ("order",))
+
+
 def _frame(records: Sequence[Mapping[str, Any]], required: Sequence[str]) -> pd.DataFrame:
     names = dict.fromkeys([*required, *(name for record in records for name in record if name != "lines")])
     columns = {name: typed_column(name, [record.get(name) for record in records]) for name in names}
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns, copy=False)
 
 
 def _records(frame: pd.DataFrame) -> list[Record]:

@@ -1,6 +1,7 @@
 """What happens when an order arrives again: it is ignored, merged or refused."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -44,8 +45,9 @@ def seen_before(fingerprint: bytes, seen: bytes) -> bool:
 
 def reconcile(stored: Batch, incoming: Batch) -> Changes:
     """Apply fingerprinted records, in order, to the stored orders that share their keys."""
-    keys = Batch.concat([stored, incoming]).orders[["store", "order_id"]]
-    contested = keys.duplicated(keep=False).to_numpy()[len(stored) :]
+    keys = [mix(hash_text(b.orders["store"]), hash_text(b.orders["order_id"])) for b in (stored, incoming)]
+    # Two orders whose hashes happen to be equal only take the slower way below.
+    contested = pd.Index(np.concatenate(keys)).duplicated(keep=False)[len(stored) :]
     if not contested.any():
         nothing = Batch.from_records([])
         return Changes(incoming, nothing, nothing)
@@ -97,13 +99,20 @@ def _fingerprints(batch: Batch, without: tuple[str, ...] = ()) -> Ints:
 
 def _row_hashes(frame: pd.DataFrame, without: tuple[str, ...]) -> Ints:
     totals = np.zeros(len(frame), np.int64)
-    for name in frame.columns.difference(without):
+    for name in (name for name in frame.columns.tolist() if name not in without):
         if name.startswith(fields.EXTRA) or name in (*fields.TEXT_FIELDS, *fields.LINE_TEXT_FIELDS):
             totals += hash_text(frame[name], name)
             continue
-        if name == "quantity":
-            bits = float_column(frame, name).view(np.int64)
-        else:
-            bits = frame[name].to_numpy(np.int64, na_value=0)
-        totals += mix(bits, hash_text(pd.Series([name]))) * frame[name].notna().to_numpy()
+        values = frame[name].array
+        bits = (
+            float_column(frame, name).view(np.int64)
+            if name == "quantity"
+            else values.to_numpy(np.int64, na_value=0)
+        )
+        totals += mix(bits, _name_hash(name)) * ~values.isna()
     return totals
+
+
+@cache
+def _name_hash(name: str) -> Ints:
+    return hash_text(pd.Series([name]))

@@ -96,8 +96,9 @@ def _work(config: "Config", watched: Sequence["FileSource"], announces: bool, pa
     from orderwatch.monitor.context import open_context
     from orderwatch.monitor.schedule import running
     from orderwatch.monitor.watch import Watcher
-    from orderwatch.monitor.worker import serve_parent
+    from orderwatch.monitor.worker import give_way, serve_parent
 
+    give_way()
     start_logging(timed=True)
     with (
         open_context(config) as context,

@@ -44,10 +44,11 @@ class Database:
 
     @contextmanager
     def write_chunk(self) -> Iterator[Connection]:
-        """Like `write`, for one step of bulk work: it then pauses, to let a waiting verdict through."""
+        """Like `write`, for one step of bulk work: after a long one it pauses, to let a verdict through."""
         with self.write() as connection:
+            started = time.monotonic()
             yield connection
-        time.sleep(_PAUSE_SECONDS)
+        time.sleep(_PAUSE_SECONDS * (time.monotonic() - started > 2 * _PAUSE_SECONDS))
 
     def close(self) -> None:
         """Close every connection."""

@@ -1,15 +1,14 @@
 """Counts over time, for charts and for watching the stream."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection, func, select
 
 from orderwatch import fields
 from orderwatch.arrays import Ints
 from orderwatch.db import tables
-from orderwatch.db.dialect import execute_many, insert_adding
+from orderwatch.db.dialect import execute_many, insert_adding, listed
 from orderwatch.db.tables import AnyRow
 from orderwatch.orders import Batch, payment_failed, text_column
 from orderwatch.times import QUARTER
@@ -26,10 +25,18 @@ def tally(connection: Connection, batch: Batch, sign: int = 1) -> None:
     execute_many(connection, statement, {name: values.tolist() for name, values in columns.items()})
 
 
-def tallies_between(connection: Connection, first: int, last: int) -> Ints:
-    """Return three rows: the starts of the quarters that had orders, their orders, and their failures."""
-    query = select(tables.tallies).where(_TALLIES.start.between(first, last), _TALLIES.orders > 0)
-    return _columns(connection.execute(query.order_by(_TALLIES.start)).all(), 3)
+def daily_counts(connection: Connection, bounds: Sequence[int]) -> Ints:
+    """Return four rows, of orders, flags, confirmed and dismissed, with a column between each two bounds."""
+    value = listed(bounds).c.value
+    span = select(value.label("first"), func.lead(value).over(order_by=value).label("end")).subquery().c
+    placed = select(func.sum(_TALLIES.orders)).where(_TALLIES.start >= span.first, _TALLIES.start < span.end)
+    flagged = select(func.count()).where(_FLAGS.placed_at >= span.first, _FLAGS.placed_at < span.end)
+    kinds = (
+        _FLAGS.open | _FLAGS.verdict.is_not(None),
+        *(func.coalesce(_FLAGS.verdict, "") == v for v in fields.JUDGEMENTS),
+    )
+    counts = (func.coalesce(each.scalar_subquery(), 0) for each in (placed, *map(flagged.where, kinds)))
+    return _columns(connection.execute(select(span.first, *counts).order_by(span.first)).all()[:-1], 5)[1:]
 
 
 def latest_quarter(connection: Connection, until: int) -> int | None:
@@ -43,17 +50,6 @@ def flag_counts(connection: Connection, first: int, last: int) -> Sequence[AnyRo
     groups = (_FLAGS.topic, _FLAGS.verdict, _FLAGS.open)
     query = select(*groups, func.count().label("count")).where(_FLAGS.placed_at.between(first, last))
     return [row for row in connection.execute(query.group_by(*groups)).all() if row.open or row.verdict]
-
-
-def flags_between(connection: Connection, bounds: Sequence[int]) -> Ints:
-    """Return three rows, of flags, confirmed and dismissed, with a column for each span between bounds."""
-    counts = (
-        func.count().filter(_FLAGS.open | _FLAGS.verdict.is_not(None)),
-        *(func.count().filter(_FLAGS.verdict == verdict) for verdict in fields.JUDGEMENTS),
-    )
-    query = select(*counts).where(_FLAGS.placed_at >= bindparam("first"), _FLAGS.placed_at < bindparam("end"))
-    spans = [{"first": first, "end": end} for first, end in pairwise(bounds)]
-    return _columns([connection.execute(query, span).one() for span in spans], 3)
 
 
 def backlog_ages(connection: Connection, moments: Sequence[int]) -> tuple[int | None, list[int]]:

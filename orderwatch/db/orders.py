@@ -178,5 +178,7 @@ def _frame(connection: Connection, query: Select[Any]) -> pd.DataFrame:
             records = json.loads("[" + ",".join(text or "{}" for text in extras) + "]")
             for name in dict.fromkeys(name for record in records for name in record):
                 filled[fields.EXTRA + name] = tuple(record.get(name) for record in records)
-        chunks.append(pd.DataFrame({name: typed_column(name, values) for name, values in filled.items()}))
-    return pd.concat(chunks, ignore_index=True) if chunks else pd.DataFrame()
+        chunks.append(
+            pd.DataFrame({name: typed_column(name, values) for name, values in filled.items()}, copy=False)
+        )
+    return pd.concat(chunks, ignore_index=True) if len(chunks) > 1 else next(iter(chunks), pd.DataFrame())

@@ -1,20 +1,23 @@
 """The lists that people work from: flags and verdicts, filtered and in order."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, exists, func, or_, select
+from sqlalchemy import ColumnElement, Connection, Select, delete, exists, func, select
 
 from orderwatch import fields
 from orderwatch.db import tables, verdicts
-from orderwatch.db.dialect import contains_text
+from orderwatch.db.dialect import among, contains_text
 from orderwatch.db.flags import RANK, Tier
 from orderwatch.db.tables import AnyRow
 
 STATUSES = ("open", "waiting", *fields.VERDICTS)
 
 _FLAGS, _ORDERS, _LINES = tables.flags.c, tables.orders.c, tables.lines.c
+_TEXTS = tables.search_texts.c
 _SEARCHED = ("order_id", "order_name", "customer_id", "email", "ip", "card_id", "shipping_address", "coupon")
 
 
@@ -59,6 +62,21 @@ def listed_keys(connection: Connection, wanted: Filter) -> list[int]:
     return [row.order_pk for row in connection.execute(query)]
 
 
+def index_for_search(connection: Connection, pks: Sequence[int], *, only_again: bool = False) -> None:
+    """Make some orders searchable as they now are, or `only_again` those that were already."""
+    gone = delete(tables.search_texts).where(among(_TEXTS.order_pk, pks)).returning(_TEXTS.order_pk)
+    known = list(connection.scalars(gone))
+
+    def joined(*columns: Any) -> Any:
+        return reduce(operator.add, (func.coalesce(column + "\n", "") for column in columns))
+
+    lines = select(func.aggregate_strings(joined(_LINES.sku, _LINES.description), ""))
+    products = lines.where(_LINES.order_pk == _ORDERS.pk).scalar_subquery()
+    texts = select(_ORDERS.pk, joined(*(_ORDERS[name] for name in _SEARCHED), products))
+    texts = texts.where(among(_ORDERS.pk, known if only_again else pks))
+    connection.execute(tables.search_texts.insert().from_select(["order_pk", "text"], texts))
+
+
 def count_open(connection: Connection) -> dict[int, int]:
     """Count the open flags in each tier."""
     query = select(_FLAGS.tier, func.count()).where(_FLAGS.open).group_by(_FLAGS.outranked, _FLAGS.tier)
@@ -90,7 +108,7 @@ def _undecided(wanted: Filter) -> Select[Any]:
     if wanted.upto is not None:
         query = query.where(_FLAGS.id + 0 <= wanted.upto)  # The sum keeps the planner on the queue's index.
     if wanted.search:
-        query = query.join(tables.orders).where(_mentions(wanted.search))
+        query = query.where(_FLAGS.order_pk.in_(_mentioning(wanted.search)))
     return query
 
 
@@ -98,7 +116,7 @@ def _decided(wanted: Filter) -> Select[Any]:
     query = verdicts.in_force(wanted.status).where(*_placed(wanted, _ORDERS.placed_at))
     if wanted.topic:
         query = query.where(exists().where(_FLAGS.order_pk == _ORDERS.pk, _FLAGS.topic == wanted.topic))
-    return query.where(_mentions(wanted.search)) if wanted.search else query
+    return query.where(_ORDERS.pk.in_(_mentioning(wanted.search))) if wanted.search else query
 
 
 def _placed(wanted: Filter, column: ColumnElement[int]) -> list[ColumnElement[bool]]:
@@ -106,9 +124,5 @@ def _placed(wanted: Filter, column: ColumnElement[int]) -> list[ColumnElement[bo
     return after + ([] if wanted.until is None else [column <= wanted.until])
 
 
-def _mentions(text: str) -> ColumnElement[bool]:
-    def within(*columns: Any) -> ColumnElement[bool]:
-        return or_(*(contains_text(column, text) for column in columns))
-
-    lines = exists().where(_LINES.order_pk == _ORDERS.pk, within(_LINES.sku, _LINES.description))
-    return within(*(_ORDERS[name] for name in _SEARCHED)) | lines
+def _mentioning(text: str) -> Select[Any]:
+    return select(_TEXTS.order_pk).where(contains_text(_TEXTS.text, text))

@@ -1,5 +1,6 @@
 """Store what arrives over HTTP. Calls that come at the same time share one reading and one commit."""
 
+import time
 from collections.abc import Collection, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
@@ -16,6 +17,7 @@ from orderwatch.sources.presets import OWN
 
 # A group takes no further call once it has this many records.
 _GROUP_RECORDS = 5000
+_SMALL_GROUP, _LONGEST_REST_SECONDS = 40, 0.1
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class _Line:
     turn: Condition = field(default_factory=Condition)
     waiting: list[tuple[Sequence[Any], Future[Receipt]]] = field(default_factory=list)
     is_busy: bool = False
+    rest_until: float = 0.0
 
 
 def deliver(context: Context, route: Route, records: Sequence[Any]) -> Receipt:
@@ -59,15 +62,28 @@ def deliver(context: Context, route: Route, records: Sequence[Any]) -> Receipt:
             line.turn.wait_for(lambda: receipt.done() or not line.is_busy)
             if receipt.done():
                 return receipt.result()
-            line.is_busy, group = True, [line.waiting.pop(0)]
-            while line.waiting and sum(len(each) for each, _ in group) < _GROUP_RECORDS:
-                group.append(line.waiting.pop(0))
+            line.is_busy = True
         try:
-            _store(context, route, group)
+            _take_turn(context, route, line)
         finally:
             with line.turn:
                 line.is_busy = False
                 line.turn.notify_all()
+
+
+def _take_turn(context: Context, route: Route, line: _Line) -> None:
+    """A reading costs much the same for one order as for a hundred, so a stream of single ones would
+    leave the pages no time. After a small group, the next waits as long as that took, and is larger.
+    """
+    time.sleep(max(0.0, line.rest_until - time.monotonic()))
+    group, size, started = [], 0, time.thread_time()
+    with line.turn:
+        while line.waiting and size < _GROUP_RECORDS:
+            group.append(line.waiting.pop(0))
+            size += len(group[-1][0])
+    _store(context, route, group)
+    if len(group) > 1 and size < _SMALL_GROUP:
+        line.rest_until = time.monotonic() + min(time.thread_time() - started, _LONGEST_REST_SECONDS)
 
 
 def _store(context: Context, route: Route, group: list[tuple[Sequence[Any], Future[Receipt]]]) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from orderwatch.arrays import Floats
-from orderwatch.db import flags, verdicts
+from orderwatch.db import flags, queue, verdicts
 from orderwatch.money import SCALE
 from orderwatch.monitor.config import Config
 from orderwatch.orders import Batch, float_column, text_column
@@ -60,8 +60,10 @@ def raise_flags(connection: Connection, new: Sequence[Flag], now: int) -> None:
         )
     flags.insert_flags(connection, new)
     if new:
+        pks = [flag["order_pk"] for flag in new]
         _link(connection, new, now)
-        flags.place_flags(connection, [flag["order_pk"] for flag in new])
+        flags.place_flags(connection, pks)
+        queue.index_for_search(connection, pks)
 
 
 def flag_chances(

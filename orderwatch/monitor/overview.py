@@ -55,9 +55,8 @@ def shop_overview(connection: Connection, timezone: str, now: int) -> Overview |
     days = [monday + timedelta(days=count) for count in range((last - monday).days + 2)]
     bounds = [from_datetime(datetime.combine(day, time.min, ZoneInfo(timezone))) for day in days]
     span = bounds[0], bounds[-1] - 1
-    starts, counts, _ = figures.tallies_between(connection, *span)
-    orders = np.bincount(np.searchsorted(bounds, starts, "right") - 1, counts, len(days) - 1).astype(int)
-    first, daily = int(np.argmax(orders > 0)), figures.flags_between(connection, bounds)
+    counts = figures.daily_counts(connection, bounds)
+    orders, daily, first = counts[0], counts[1:], int(np.argmax(counts[0] > 0))
     weekly = np.add.reduceat(daily, np.arange(0, len(orders), 7), axis=1).T.tolist()
     oldest, older = figures.backlog_ages(connection, [now + 1 - age for age in _AGES.values()])
     return Overview(

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from orderwatch import fields
-from orderwatch.db import flags, holds, learning, orders, verdicts
+from orderwatch.db import flags, holds, learning, orders, queue, verdicts
 from orderwatch.errors import ConflictError, InputError, suggestion
 from orderwatch.monitor.context import Context
 
@@ -80,6 +80,7 @@ def record(connection: Connection, entries: Sequence[Mapping[str, Any]]) -> rang
     if ids:
         learning.mark_changed(connection, ids.start)
     logs = verdicts.logs_of(connection, verdicts.orders_of(connection, ids))
+    queue.index_for_search(connection, list(logs))
     by_verdict: dict[str | None, list[int]] = {}
     for pk, log in logs.items():
         by_verdict.setdefault(getattr(verdicts.standing(log), "verdict", None), []).append(pk)

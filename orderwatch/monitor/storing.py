@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from sqlalchemy import Connection
 
-from orderwatch.db import figures, flags, orders
+from orderwatch.db import figures, flags, orders, queue
 from orderwatch.fields import Role
 from orderwatch.orders import Batch
 from orderwatch.scoring.identities import identity_keys
@@ -46,4 +46,5 @@ def store_orders(
         figures.tally(connection, old, -1)
         figures.tally(connection, edited)
         flags.place_flags(connection, orders.keys_of(edited).tolist())
+        queue.index_for_search(connection, orders.keys_of(edited).tolist(), only_again=True)
     return changes

@@ -25,6 +25,12 @@ def supervised(work: Callable[[Connection], None], failures: dict[str, str]) -> 
         keeper.join()
 
 
+def give_way() -> None:
+    """In the child, before it starts threads: let the pages have a core first."""
+    if hasattr(os, "nice"):
+        os.nice(5)
+
+
 def serve_parent(parent: Connection, failures: dict[str, str]) -> None:
     """In the child: report failures until told to stop. If the parent is killed, die with it."""
     # Ctrl+C and service managers signal both processes, and the parent then asks for the stop.

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, partial
+from unicodedata import normalize
 
 import numpy as np
-import pandas as pd
 from babel import Locale
 
 from orderwatch import fields
@@ -23,69 +23,73 @@ _STREET_WORDS = {
     "south": "s", "east": "e", "west": "w", "apartment": "", "apt": "", "flat": "", "unit": "", "suite": "",
     "ste": "", "no": "",
 }  # fmt: skip
-_PRIVATE_IP = r"(?:127|10|0|192\.168|172\.(?:1[6-9]|2\d|3[01]))\..*|::1?"
-_NOT_A_VALUE = ("", "0", "guest", "anonymous", "na")
+_PRIVATE_IP = re.compile(r"(?:127|10|0|192\.168|172\.(?:1[6-9]|2\d|3[01]))\..*|::1?")
+_IPV6_LINE = re.compile(r"(?:[0-9a-f]+:){4}")
+_NOT_A_VALUE = frozenset(("0", "guest", "anonymous", "na"))
 
 
 def identity_keys(batch: Batch, roles: Mapping[str, fields.Role]) -> dict[str, Ints]:
     """Return a key for each order under each identity in the batch, and 0 where it is blank."""
     orders = batch.orders
     extras = [fields.EXTRA + name for name, role in sorted(roles.items()) if role == "identity"]
-    keys = {}
-    for name in (*BUYER_FIELDS, "coupon", *extras):
-        if name in orders:
-            codes, distinct = pd.factorize(orders[name])
-            spelt = pd.Series(distinct, dtype="str").str.normalize("NFKC").str.lower()
-            normal = _NORMALISERS.get(name, _plain)(spelt)
-            keys[name] = np.append(hash_text(normal.mask(normal.isin(_NOT_A_VALUE)), name), 0)[codes]
+    keys = {
+        name: hash_text(orders[name], name, partial(_spelling, _NORMALISERS.get(name, _plain)))
+        for name in (*BUYER_FIELDS, "coupon", *extras)
+        if name in orders
+    }
     # Two stores each have a customer 1, and many towns have a 1 High Street.
     if "customer_id" in keys:
         keys["customer_id"] = _within(keys["customer_id"], hash_text(orders["store"]))
     if "shipping_address" in keys and "postcode" in orders:
-        area = orders["postcode"].str.lower().str.replace(r"[\s-]", "", regex=True).str.slice(0, 5)
-        keys["shipping_address"] = _within(keys["shipping_address"], hash_text(area))
+        keys["shipping_address"] = _within(keys["shipping_address"], hash_text(orders["postcode"], "", _area))
     return keys
 
 
-def country_codes(countries: pd.Series) -> pd.Series:
-    """Return one spelling for each country, whether it came as a code or an English name."""
-    lower = countries.str.lower()
-    return lower.map(_codes_by_name()).fillna(lower).astype("str")
+def country_code(country: str) -> str:
+    """Return one spelling for a country, whether it came as a code or an English name."""
+    return _codes_by_name().get(country.lower(), country.lower())
+
+
+def _spelling(normalised: Callable[[str], str], value: str) -> str:
+    normal = normalised(normalize("NFKC", value).lower())
+    return "" if normal in _NOT_A_VALUE else normal
 
 
 def _within(keys: Ints, scopes: Ints) -> Ints:
     return np.where((keys != 0) & (scopes != 0), mix(keys, scopes), keys)
 
 
-def _plain(values: pd.Series) -> pd.Series:
-    return values.str.replace(" ", "")
+def _area(postcode: str) -> str:
+    return "".join(postcode.lower().replace("-", "").split())[:5]
 
 
-def _mailbox(values: pd.Series) -> pd.Series:
-    values = _plain(values).str.replace(r"\+[^@]*@", "@", regex=True).str.replace("@googlemail.", "@gmail.")
-    gmail = values.str.endswith("@gmail.com")
-    return values.mask(gmail, values.str.replace(".", ""))
+def _plain(value: str) -> str:
+    return value.replace(" ", "")
 
 
-def _phone(values: pd.Series) -> pd.Series:
+def _mailbox(value: str) -> str:
+    name, at, domain = _plain(value).replace("@googlemail.", "@gmail.").partition("@")
+    mailbox = (name.partition("+")[0] if at else name) + at + domain
+    return mailbox.replace(".", "") if domain == "gmail.com" else mailbox
+
+
+def _phone(value: str) -> str:
     """The last nine digits, which are the same with or without a country code."""
-    digits = values.str.replace(r"\D", "", regex=True).str.slice(-9)
-    return digits.where((digits.str.len() >= 6) & ~digits.str.fullmatch("0+"))
+    digits = re.sub("[^0-9]", "", value)[-9:]
+    return digits if len(digits) >= 6 and digits.strip("0") else ""
 
 
-def _ip(values: pd.Series) -> pd.Series:
+def _ip(value: str) -> str:
     """A private address is the shop's own proxy, not the buyer. One IPv6 line holds a whole /64."""
-    values = _plain(values).str.replace("::ffff:", "")
-    values = values.str.replace(r"^((?:[0-9a-f]+:){4}).*$", r"\1", regex=True)
-    return values.mask(values.str.fullmatch(_PRIVATE_IP))
+    value = _plain(value).replace("::ffff:", "")
+    if line := _IPV6_LINE.match(value):
+        return line[0]
+    return "" if _PRIVATE_IP.fullmatch(value) else value
 
 
-def _address(values: pd.Series) -> pd.Series:
-    def shortened(address: str) -> str:
-        words = re.findall(r"\d+|[^\W\d_]+", re.sub("stra(?:ss|ß)e", "str", address))
-        return "".join(f"{word}/" if word.isdigit() else _STREET_WORDS.get(word, word) for word in words)
-
-    return pd.Series([shortened(address) for address in values.tolist()], dtype="str")
+def _address(value: str) -> str:
+    words = re.findall(r"\d+|[^\W\d_]+", re.sub("stra(?:ss|ß)e", "str", value))
+    return "".join(f"{word}/" if word.isdigit() else _STREET_WORDS.get(word, word) for word in words)
 
 
 @cache
@@ -94,7 +98,7 @@ def _codes_by_name() -> dict[str, str]:
     return {**names, "uk": "gb", "great britain": "gb", "usa": "us", "united states of america": "us"}
 
 
-_NORMALISERS: dict[str, Callable[[pd.Series], pd.Series]] = {
+_NORMALISERS: dict[str, Callable[[str], str]] = {
     "email": _mailbox,
     "phone": _phone,
     "ip": _ip,

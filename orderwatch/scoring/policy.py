@@ -11,7 +11,7 @@ import pandas as pd
 from orderwatch import fields, money
 from orderwatch.arrays import Ints, Mask
 from orderwatch.orders import float_column, text_column
-from orderwatch.scoring.identities import country_codes
+from orderwatch.scoring.identities import country_code
 from orderwatch.scoring.reasons import Reason
 from orderwatch.scoring.timeline import Timeline
 from orderwatch.scoring.words import RULE, TRUSTED, WATCHED
@@ -136,8 +136,9 @@ def _meets(condition: Condition, timeline: Timeline) -> Mask:
     elif comparison in _ORDERINGS:
         values = pd.Series(timeline.number(column_of(field)))
     else:
-        spelt = country_codes if field.endswith("_country") else lambda texts: texts.str.lower()
-        values, wanted = spelt(text_column(frame, column_of(field))), spelt(wanted.map(str).astype("str"))
+        spelling = country_code if field.endswith("_country") else str.lower
+        values = text_column(frame, column_of(field)).map(spelling, na_action="ignore")
+        wanted = wanted.map(str).map(spelling)
     if comparison in _ORDERINGS:
         met = _ORDERINGS[comparison](values, value)
     elif comparison in _TEXT_METHODS:

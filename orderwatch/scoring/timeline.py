@@ -9,7 +9,7 @@ import pandas as pd
 from orderwatch import fields, money
 from orderwatch.arrays import Floats, Ints, Mask
 from orderwatch.orders import Batch, float_column, hash_text, mix, payment_failed, text_column
-from orderwatch.scoring.identities import BUYER_FIELDS, DEPTH, country_codes, identity_keys
+from orderwatch.scoring.identities import BUYER_FIELDS, DEPTH, country_code, identity_keys
 from orderwatch.scoring.windows import Runs, Windows
 from orderwatch.times import DAY
 
@@ -51,11 +51,8 @@ class Timeline:
     def category(self, field: str) -> Ints:
         """Return a key for each order's value of a text field, and 0 for blanks."""
         if field not in self._categories:
-            text = text_column(self.batch.orders, field)
-            normal = (
-                country_codes(text) if field.endswith("_country") else text.str.lower().str.replace("_", " ")
-            )
-            self._categories[field] = hash_text(normal)
+            spelling = country_code if field.endswith("_country") else _category
+            self._categories[field] = hash_text(text_column(self.batch.orders, field), "", spelling)
         return self._categories[field]
 
     def key(self, field: str) -> Ints:
@@ -127,7 +124,10 @@ class Timeline:
     def product(self) -> Ints:
         """A key for each line's product: its SKU, or else its description."""
         lines = self.batch.lines
-        return hash_text(text_column(lines, "sku").fillna(text_column(lines, "description")).str.lower())
+        by_sku = hash_text(text_column(lines, "sku"), "", str.lower)
+        if by_sku.all():
+            return by_sku
+        return np.where(by_sku != 0, by_sku, hash_text(text_column(lines, "description"), "", str.lower))
 
     @cached_property
     def quantity(self) -> Floats:
@@ -155,6 +155,10 @@ class Timeline:
         baskets = mix(self.total.view(np.int64), self.category("currency"))
         np.add.at(baskets, self.owners, mix(self.product, np.nan_to_num(self.quantity).view(np.int64)))
         return baskets
+
+
+def _category(text: str) -> str:
+    return text.lower().replace("_", " ")
 
 
 def _dense(keys: Ints) -> Ints:

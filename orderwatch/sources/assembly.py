@@ -1,5 +1,7 @@
 """Typed rows, one for each order or for each line, become a batch of orders."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -19,7 +21,7 @@ def assemble(rows: Rows, layout: Layout, options: ReadOptions, origin: pd.Series
     Rows with one `origin` are one record, which is taken whole or not at all.
     """
     values, origin = rows.values, None if origin is None else origin.loc[rows.values.index]
-    if origin is not None and "order_id" in values:
+    if origin is not None and "order_id" in values and values["order_id"].hasnans:
         values["order_id"] = values["order_id"].groupby(origin).transform("first")
     values["store"] = text_column(values, "store").fillna(options.store)
     has_lines = any(name in layout.mapping for name in fields.LINE_FIELDS)
@@ -27,7 +29,7 @@ def assemble(rows: Rows, layout: Layout, options: ReadOptions, origin: pd.Series
         values["order_id"] = _made_ids(values)
     elif has_lines and origin is None:
         values["order_id"] = _ids_on_every_line(values)
-    rows.fault(pd.Series("it has no order id", values.index[values["order_id"].isna()]))
+    rows.fault(values["order_id"], values["order_id"].array.isna(), "it has no order id")
 
     # Without lines, rows that share an id are versions of one order, which are reconciled later.
     by_id = has_lines and origin is None
@@ -43,11 +45,13 @@ def assemble(rows: Rows, layout: Layout, options: ReadOptions, origin: pd.Series
     _check_orders(rows)
 
     good = rows.good()
-    if origin is not None:
+    if origin is not None and rows.faults:
         good = good[~good["key"].isin(origin[list(rows.faults)])]
     owners = pd.factorize(good["key"])[0]
-    good = good.drop(columns="key").assign(row=good.index).iloc[np.argsort(owners, kind="stable")]
-    good, owners = good.reset_index(drop=True), np.sort(owners)
+    good = good.drop(columns="key").assign(row=good.index)
+    if np.any(np.diff(owners) < 0):
+        good, owners = good.iloc[np.argsort(owners, kind="stable")], np.sort(owners)
+    good = good.reset_index(drop=True)
     batch = _fold(good, owners, layout)
     batch = _with_totals(batch, good, owners, rows)
     if origin is not None:
@@ -80,33 +84,46 @@ def _ids_on_every_line(values: pd.DataFrame) -> pd.Series:
 
 def _complete_lines(rows: Rows, are_records: bool) -> None:
     values = rows.values
-    values["placed_at"] = values["placed_at"].fillna(values.groupby("key")["placed_at"].transform("first"))
+    if values["placed_at"].hasnans:
+        values["placed_at"] = values["placed_at"].fillna(_per_order(values, "placed_at"))
     good = rows.good()
-    usual = good.groupby("key")["placed_at"].transform("first")
-    apart = good[((good["placed_at"] - usual).abs() > SAME_ORDER_WITHIN).fillna(False)]
-    rows.fault(apart["order_id"].map(lambda order_id: CLASH.format(order_id=order_id)))
+    apart = np.abs(
+        float_column(good, "placed_at") - _per_order(good, "placed_at").to_numpy(float, na_value=np.nan)
+    )
+    rows.fault(good["order_id"], apart > SAME_ORDER_WITHIN, lambda order_id: CLASH.format(order_id=order_id))
 
     if "unit_price" in values:
-        quantity = values["quantity"] if "quantity" in values else pd.Series(1.0, values.index)
-        if are_records:  # One with no quantities reads the same alone as beside others that have them.
-            quantity = quantity.mask(quantity.groupby(values["key"]).transform("count") == 0, 1.0)
-        product = float_column(values, "unit_price") * quantity.to_numpy()
+        quantity = float_column(values, "quantity") if "quantity" in values else np.ones(len(values))
+        # A record with no quantities reads the same alone as beside others that have them.
+        if are_records and np.isnan(quantity).any():
+            quantity = np.where(_per_order(values, "quantity").isna(), 1.0, quantity)
+        product = float_column(values, "unit_price") * quantity
         too_large = np.abs(product) >= money.MAX_AMOUNT * money.SCALE
-        rows.fault(pd.Series("quantity times price is too large to be an amount", values.index[too_large]))
-        whole = quantity.where((quantity % 1 == 0) & ~too_large).astype("Int64")
-        rounded = pd.Series(np.where(too_large, np.nan, product).round(), values.index).astype("Int64")
-        computed = (values["unit_price"] * whole).fillna(rounded)
+        rows.fault(values["key"], too_large, "quantity times price is too large to be an amount")
+        blank = too_large | np.isnan(product)
+        whole = (quantity % 1 == 0) & ~blank
+        exact = values["unit_price"].to_numpy(np.int64, na_value=0) * np.where(whole, quantity, 0).astype(
+            np.int64
+        )
+        amounts = np.where(whole, exact, np.where(blank, 0, product).round().astype(np.int64))
+        computed = pd.Series(pd.arrays.IntegerArray(amounts, blank), values.index)
         values["line_total"] = values["line_total"].fillna(computed) if "line_total" in values else computed
+
+
+def _per_order(values: pd.DataFrame, name: str) -> pd.Series:
+    """Return, on each row, the first value that its order has in a column."""
+    owners = pd.factorize(values["key"].to_numpy(), use_na_sentinel=False)[0]
+    return pd.Series(_first(values[name], owners).take(owners), values.index)
 
 
 def _check_orders(rows: Rows) -> None:
     values = rows.values
-    rows.fault(pd.Series("it has no date", values.index[values["placed_at"].isna()]))
+    rows.fault(values["key"], values["placed_at"].array.isna(), "it has no date")
     good = rows.good()
-    priced = good[[name for name in ("total", "line_total") if name in good]].notna().any(axis=1)
-    if "total" in good:
-        priced |= good["key"].isin(good["key"][good["total"].notna()])
-    rows.fault(pd.Series("it has no total, nor a quantity and a price", good.index[~priced]))
+    unpriced = np.isnan(float_column(good, "total")) & np.isnan(float_column(good, "line_total"))
+    if "total" in good and unpriced.any():
+        unpriced &= _per_order(good, "total").array.isna()
+    rows.fault(good["key"], unpriced, "it has no total, nor a quantity and a price")
 
 
 def _fold(good: pd.DataFrame, owners: Ints, layout: Layout) -> Batch:
@@ -117,12 +134,12 @@ def _fold(good: pd.DataFrame, owners: Ints, layout: Layout) -> Batch:
     several = len(owners) > 0 and owners[-1] + 1 < len(owners)
     if several:
         grouped = orders.groupby(owners)
-        orders = pd.DataFrame({name: _first(orders[name], owners) for name in orders})
+        orders = pd.DataFrame({name: _first(orders[name], owners) for name in orders}, copy=False)
         orders["placed_at"] = grouped["placed_at"].min()
         for name in fields.MONEY_FIELDS:
             if name in good and _scope(good, owners, name, layout) == _PER_LINE:
                 orders[name] = grouped[name].sum(min_count=1)
-        for name in good.columns[good.columns.str.startswith(fields.EXTRA)]:
+        for name in (name for name in good if name.startswith(fields.EXTRA)):
             # A line keeps its own value where it differs from the order's.
             differs = good[name].notna() & (good[name] != orders[name].array.take(owners))
             if differs.any():
@@ -131,26 +148,30 @@ def _fold(good: pd.DataFrame, owners: Ints, layout: Layout) -> Batch:
         lines["line_total"] = good["total"]
     if "discount" in orders:
         orders["discount"] = orders["discount"].abs()
-    return Batch(orders, lines[lines.drop(columns="order").notna().any(axis=1)].reset_index(drop=True))
+    blank = np.all(
+        [np.ones(len(lines), bool), *(lines[n].array.isna() for n in lines if n != "order")], axis=0
+    )
+    return Batch(orders, lines[~blank].reset_index(drop=True) if blank.any() else lines)
 
 
-def _first(column: pd.Series, owners: Ints) -> pd.Series:
-    """Return each order's first value that is not blank."""
-    filled = np.flatnonzero(column.notna())
-    positions = np.full(owners[-1] + 1, -1)
-    orders, firsts = np.unique(owners[filled], return_index=True)
-    positions[orders] = filled[firsts]
-    return pd.Series(column.array.take(positions, allow_fill=column.hasnans))
+def _first(column: pd.Series, owners: Ints) -> Any:
+    """Return an array of each order's first value that is not blank."""
+    values = column.array
+    filled = np.flatnonzero(~values.isna())[::-1]
+    positions = np.full(owners.max(initial=-1) + 1, -1)
+    positions[owners[filled]] = filled
+    firsts = values.take(positions, allow_fill=len(filled) < len(values))
+    return firsts if column.dtype != np.int64 else np.asarray(firsts)
 
 
 def _scope(good: pd.DataFrame, owners: Ints, name: str, layout: Layout) -> str | None:
     """Decide, once for the file, whether an amount belongs to each line or is the order's, repeated."""
-    grouped = good[name].where(good[name] != 0).groupby(owners)
-    repeated = grouped.count() > 1
+    repeated = np.bincount(owners, np.nan_to_num(float_column(good, name)) != 0) > 1
     if f"{name} scope" not in layout.formats and repeated.any():
+        grouped = good[name].where(good[name] != 0).groupby(owners)
         varies = (grouped.min() != grouped.max())[repeated].mean() > 0.25
         if name == "total" and "line_total" in good:
-            varies |= (good["total"] == good["line_total"])[repeated.to_numpy()[owners]].fillna(False).all()
+            varies |= (good["total"] == good["line_total"])[repeated[owners]].fillna(False).all()
         layout.formats[f"{name} scope"] = _PER_LINE if varies else _PER_ORDER
     return layout.formats.get(f"{name} scope")
 
@@ -168,5 +189,6 @@ def _with_totals(batch: Batch, good: pd.DataFrame, owners: Ints, rows: Rows) -> 
 
     size = np.bincount(owners, np.nan_to_num(np.abs(float_column(good, "line_total"))))
     too_large = size >= 10 * money.MAX_AMOUNT * money.SCALE
-    rows.fault(pd.Series("its order's lines add up to too large an amount", good["row"][too_large[owners]]))
+    lines = pd.Series(owners, good["row"])
+    rows.fault(lines, too_large[owners], "its order's lines add up to too large an amount")
     return batch.take(np.flatnonzero(~too_large)) if too_large.any() else batch

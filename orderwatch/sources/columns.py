@@ -1,14 +1,18 @@
 """A table of text becomes typed columns named for their fields, with a fault noted for each bad row."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from orderwatch import fields
+from orderwatch.arrays import Mask
 from orderwatch.errors import AmbiguityError
+from orderwatch.orders import arrow_text, text_mask
 from orderwatch.sources.dates import DateColumn
 from orderwatch.sources.mapping import AMOUNT_FIELDS, currency_in_name, words_of
 from orderwatch.sources.numbers import NumberColumn, currency_codes
@@ -21,7 +25,7 @@ _NOTHING = (
     "null", "none", "nan", "nat", "nil", "n/a", "#n/a", "\\n", "undefined", "unknown", "(none)", "(blank)",
     "-", "--", "?", "0000-00-00", "0000-00-00 00:00:00",
 )  # fmt: skip
-_SCIENTIFIC = r"\d[.,]\d+[eE]\+\d+"
+_SCIENTIFIC = r"^\d[.,]\d+[eE]\+\d+$"
 _MAX_ID_LENGTH = 200
 
 
@@ -45,9 +49,11 @@ class Rows:
     values: pd.DataFrame
     faults: dict[int, str] = field(default_factory=dict)
 
-    def fault(self, reasons: pd.Series) -> None:
-        """Note why rows are bad. The first reason given for a row stands."""
-        self.faults = {**reasons.to_dict(), **self.faults}
+    def fault(self, cells: pd.Series, bad: Mask, reason: str | Callable[[Any], str]) -> None:
+        """Note why the `bad` ones among some cells' rows are. The first reason given for a row stands."""
+        if bad.any():
+            reasons = {row: reason(cell) if callable(reason) else reason for row, cell in cells[bad].items()}
+            self.faults = reasons | self.faults
 
     def good(self) -> pd.DataFrame:
         """Return the rows with no fault."""
@@ -64,7 +70,10 @@ def read_columns(
     numbers = {name: NumberColumn(text[name]) for name in fields.NUMBER_FIELDS if name in text}
     dates = {name: DateColumn(text[name]) for name in fields.TIME_FIELDS if name in text}
 
-    rows, zones = Rows(pd.DataFrame(text, index=cells.index)), preset.zones_of(cells) if preset else None
+    rows, zones = (
+        Rows(pd.DataFrame({n: c.array for n, c in text.items()}, cells.index, copy=False)),
+        preset.zones_of(cells) if preset else None,
+    )
     for name, mark in _decide(numbers, options.decimal_mark, layout, cells).items():
         parsed = numbers[name].floats(mark) if name == "quantity" else numbers[name].amounts(mark)
         _accept(rows, name, parsed, "a number", layout, options)
@@ -79,8 +88,9 @@ def read_columns(
 
     _add_currency(rows.values, numbers, layout, options)
     _check_ids(rows, layout)
-    extras = cells.drop(columns=list(layout.mapping.values())).dropna(axis=1, how="all")
-    rows.values = pd.concat([rows.values, extras.add_prefix(fields.EXTRA)], axis=1)
+    if others := [name for name in cells if name not in layout.mapping.values()]:
+        extras = cells[others].dropna(axis=1, how="all").add_prefix(fields.EXTRA)
+        rows.values = pd.concat([rows.values, extras], axis=1)
     return rows
 
 
@@ -91,17 +101,18 @@ def cleaned_text(cells: pd.Series, name: str) -> pd.Series:
     if name not in (*fields.TEXT_FIELDS, "sku"):
         return _blanked(cells, (*_NOTHING, "na"))
     # Spreadsheets guard digits with an apostrophe or ="...", and pandas writes 17850 as 17850.0.
-    if cells.str.startswith(("'", '="')).any():
+    text = arrow_text(cells)
+    if pc.any(pc.or_(pc.starts_with(text, "'"), pc.starts_with(text, '="'))).as_py():
         cells = cells.str.replace(r"^'([+\d][\d\s()-]*)$", r"\1", regex=True)
         cells = cells.str.replace(r'^="(.+)"$', r"\1", regex=True)
-    if name in ("order_id", "customer_id") and cells.str.endswith(".0").any():
+    if name in ("order_id", "customer_id") and pc.any(pc.ends_with(arrow_text(cells), ".0")).as_py():
         cells = cells.str.replace(r"^(\d+)\.0$", r"\1", regex=True)
     return _blanked(cells, _NOTHING)
 
 
 def _blanked(cells: pd.Series, words: tuple[str, ...]) -> pd.Series:
-    blank = cells.str.lower().isin(words)
-    return cells.mask(blank) if blank.any() else cells
+    blank = pc.is_in(pc.ascii_lower(arrow_text(cells)), pa.array(words, pa.large_string()))
+    return cells.mask(text_mask(blank)) if pc.any(blank).as_py() else cells
 
 
 def _with_time(days: pd.Series, clocks: pd.Series) -> pd.Series:
@@ -153,12 +164,12 @@ def _accept(
 ) -> None:
     """Keep a converted column, unless it was only a guess and mostly holds something else."""
     text = rows.values[name]
-    bad = text[text.notna() & parsed.isna()]
+    bad = parsed.array.isna() & ~text.array.isna()
     guessed = not layout.preset and name not in (*_ESSENTIAL, *options.columns)
-    if guessed and len(bad) > text.count() / 2:
+    if guessed and bad.sum() > text.count() / 2:
         del layout.mapping[name], rows.values[name]
         return
-    rows.fault(f"{layout.mapping[name]} is not {kind}: '" + bad.str.slice(0, 60) + "'")
+    rows.fault(text, bad, lambda cell: f"{layout.mapping[name]} is not {kind}: '{cell[:60]}'")
     rows.values[name] = parsed
 
 
@@ -179,7 +190,8 @@ def _check_ids(rows: Rows, layout: Layout) -> None:
     if "order_id" not in rows.values:
         return
     ids, column = rows.values["order_id"], layout.mapping["order_id"]
-    damaged = ids[ids.str.fullmatch(_SCIENTIFIC)]
-    rows.fault(f"{column} '" + damaged + "' was rounded by a spreadsheet; export it again without opening it")
-    too_long = ids.index[ids.str.len() > _MAX_ID_LENGTH]
-    rows.fault(pd.Series(f"{column} is longer than {_MAX_ID_LENGTH} characters", too_long))
+    damaged = text_mask(pc.match_substring_regex(arrow_text(ids), _SCIENTIFIC))
+    advice = "was rounded by a spreadsheet; export it again without opening it"
+    rows.fault(ids, damaged, lambda cell: f"{column} '{cell}' {advice}")
+    too_long = text_mask(pc.greater(pc.utf8_length(arrow_text(ids)), _MAX_ID_LENGTH))
+    rows.fault(ids, too_long, f"{column} is longer than {_MAX_ID_LENGTH} characters")

@@ -4,11 +4,15 @@ import re
 from collections import Counter
 from datetime import date, timedelta
 from functools import cache, lru_cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 from babel.dates import get_month_names
 
+from orderwatch.arrays import Ints, Mask
+from orderwatch.orders import arrow_text, text_mask
 from orderwatch.sources.options import DateOrder
 
 _ISO = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?(?:Z| ?[+-]\d\d:?\d\d)?)?"
@@ -29,7 +33,8 @@ _ZONE_HOURS = {
 }  # fmt: skip
 _MONTH_LANGUAGES = ("nl", "pt", "it", "es", "fr", "de", "en_GB", "en")
 _SPREADSHEET_DAY_OF_1970 = 25569
-_EARLIEST, _LATEST = pd.Timestamp("1971-01-01", tz="UTC"), pd.Timestamp("2200-01-01", tz="UTC")
+_EARLIEST, _LATEST = (np.datetime64(year, "us").astype(np.int64) for year in ("1971", "2200"))
+_NOT_A_TIME = np.iinfo(np.int64).min
 _MAX_LENGTH = 80
 
 
@@ -38,8 +43,9 @@ class DateColumn:
 
     def __init__(self, cells: pd.Series) -> None:
         self._cells = cells
-        self._others = cells[cells.notna() & ~cells.str.fullmatch(_ISO)]
-        self._parts = {text: _split(text) for text in self._others.unique().tolist()}
+        texts = arrow_text(cells)
+        self._is_other = text_mask(pc.invert(pc.match_substring_regex(texts, f"^{_ISO}$")))
+        self._parts = {text: _split(text) for text in texts.filter(self._is_other).unique().to_pylist()}
         self._days = list(dict.fromkeys(day for day, _ in self._parts.values()))
 
     def votes(self) -> Counter[DateOrder]:
@@ -57,18 +63,31 @@ class DateColumn:
 
         In the order `either`, a date that could be read both ways is unreadable.
         """
-        iso = self._cells.copy()
-        rewritten = {text: _iso(_day(day, order), clock) for text, (day, clock) in self._parts.items()}
-        iso.loc[self._others.index] = self._others.map(rewritten).astype("str")
-        has_offset = iso.str.contains(_ISO_OFFSET)
-        absolute = pd.to_datetime(iso[has_offset], format="ISO8601", utc=True, errors="coerce")
-        local = pd.to_datetime(iso[~has_offset], format="ISO8601", errors="coerce")
-        local = local.where(local.dt.year.between(_EARLIEST.year, _LATEST.year))
-        # In the hour that a clock change repeats, the first is taken.
-        local = local.dt.tz_localize(timezone, np.ones(len(local), bool), nonexistent=timedelta(hours=1))
-        moments = pd.concat([absolute.dt.as_unit("us"), local.dt.tz_convert("UTC").dt.as_unit("us")])
-        moments = moments[moments.between(_EARLIEST, _LATEST)]
-        return moments.astype("int64").astype("Int64").reindex(self._cells.index)
+        iso = self._cells
+        if self._parts:
+            rewritten = {text: _iso(_day(day, order), clock) for text, (day, clock) in self._parts.items()}
+            iso = iso.mask(self._is_other, iso[self._is_other].map(rewritten).astype("str"))
+        has_offset = text_mask(pc.match_substring_regex(arrow_text(iso), _ISO_OFFSET))
+        moments = np.full(len(iso), _NOT_A_TIME)
+        if has_offset.any():
+            moments[has_offset] = _parsed(iso.array[has_offset], utc=True).asi8
+        if not has_offset.all():
+            local = _parsed(iso.array[~has_offset], utc=False)
+            local = local.where(_is_plausible(local.asi8))
+            # In the hour that a clock change repeats, the first is taken.
+            local = local.tz_localize(timezone, np.ones(len(local), bool), nonexistent=timedelta(hours=1))
+            moments[~has_offset] = local.asi8
+        return pd.Series(pd.arrays.IntegerArray(moments, ~_is_plausible(moments)), iso.index)
+
+
+def _parsed(texts: Any, *, utc: bool) -> pd.DatetimeIndex:
+    return pd.to_datetime(texts.to_numpy(), format="ISO8601", utc=utc, errors="coerce", cache=False).as_unit(
+        "us"
+    )
+
+
+def _is_plausible(moments: Ints) -> Mask:
+    return (moments >= _EARLIEST) & (moments <= _LATEST)
 
 
 def _iso(day: date | None, clock: str | None) -> str | None:

@@ -10,6 +10,7 @@ from decimal import Decimal
 import pandas as pd
 
 from orderwatch import money
+from orderwatch.orders import distinct_texts, typed_column
 from orderwatch.sources.mapping import currencies
 from orderwatch.sources.options import DecimalMark
 
@@ -50,8 +51,7 @@ class NumberColumn:
 
     def __init__(self, cells: pd.Series) -> None:
         self._index = cells.index
-        self._codes, distinct = pd.factorize(cells)
-        self._texts: list[str] = distinct.tolist()
+        self._codes, self._texts = distinct_texts(cells)
         self._readings = [_read(text) for text in self._texts]
 
     def votes(self) -> Counter[DecimalMark]:
@@ -67,29 +67,29 @@ class NumberColumn:
     def amounts(self, mark: DecimalMark) -> pd.Series:
         """Return the cells as money, with NA for blank or unreadable ones."""
         values = self._values(mark)
-        return self._spread((None if v is None else round(v * money.SCALE) for v in values), "Int64")
+        return self._spread((None if v is None else round(v * money.SCALE) for v in values), "total")
 
     def floats(self, mark: DecimalMark) -> pd.Series:
         """Return the cells as floats, with NaN for blank or unreadable ones."""
-        return self._spread((None if v is None else float(v) for v in self._values(mark)), "float64")
+        return self._spread((None if v is None else float(v) for v in self._values(mark)), "quantity")
 
     def currencies(self) -> pd.Series:
         """Return the currency that each cell's sign or code names."""
-        return self._spread((reading.currency for reading in self._readings), "str")
+        return self._spread((reading.currency for reading in self._readings), "currency")
 
     def _values(self, mark: DecimalMark) -> Iterable[Decimal | None]:
         return (reading.dot if mark == "." else reading.comma for reading in self._readings)
 
-    def _spread(self, values: Iterable[object], dtype: str) -> pd.Series:
-        return pd.Series(pd.array([*values, None], dtype=dtype)[self._codes], self._index, dtype=dtype)
+    def _spread(self, values: Iterable[object], like: str) -> pd.Series:
+        return pd.Series(typed_column(like, [*values, None]).take(self._codes), self._index)
 
 
 def currency_codes(cells: pd.Series) -> pd.Series:
     """Return one spelling for each currency, whether it came as a code or as a sign that only it has."""
-    plain = {
-        text: unicodedata.normalize("NFKC", text).upper().rstrip(".") for text in cells.dropna().unique()
-    }
-    return cells.map({text: _SIGNS.get(code) or code for text, code in plain.items()}).astype("str")
+    places, texts = distinct_texts(cells)
+    codes = (unicodedata.normalize("NFKC", text).upper().rstrip(".") for text in texts)
+    known = typed_column("currency", [*(_SIGNS.get(code) or code for code in codes), None])
+    return pd.Series(known.take(places), cells.index)
 
 
 def _read(text: str) -> _Reading:

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from orderwatch.orders import Rejected
+from orderwatch.orders import Rejected, text_array
 
 MAX_COLUMNS = 1000
 MAX_CELL_LENGTH = 131_072
@@ -59,8 +59,8 @@ def text_frame(rows: Mapping[int, tuple[str, ...]], width: int) -> pd.DataFrame:
     """Return rows of equal width as trimmed cells, with numbered columns."""
     cells = pc.utf8_trim_whitespace(pa.array(rows.values(), pa.list_(pa.large_string())).flatten())
     cells = pc.if_else(pc.equal(cells, ""), None, cells)
-    columns = {at: pd.array(cells.take(np.arange(at, len(cells), width)), "str") for at in range(width)}
-    return pd.DataFrame(columns, np.fromiter(rows, np.int64))
+    columns = {at: text_array(cells.take(np.arange(at, len(cells), width))) for at in range(width)}
+    return pd.DataFrame(columns, np.fromiter(rows, np.int64), copy=False)
 
 
 def cell_text(value: object) -> str:

@@ -26,7 +26,7 @@ from orderwatch.web.state import KEY, form_key, go_back, shop
 pages = Blueprint("lists", __name__)
 
 # Few enough to answer at once. `orderwatch rules` goes further back.
-_ORDERS_PREVIEWED = 2000
+_ORDERS_PREVIEWED = 1000
 
 
 @pages.get("/lists")

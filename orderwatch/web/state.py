@@ -55,7 +55,7 @@ def place_in_queue() -> int | None:
 
 def queue_url(endpoint: str, **values: Any) -> str:
     """Return a URL that remembers the list's filters and order."""
-    kept: dict[str, Any] = {name: request.args.get(name) for name in _FILTERS} | values
+    kept: dict[str, Any] = {name: value for name, value in request.args.items() if name in _FILTERS} | values
     return url_for(endpoint, **{name: value for name, value in kept.items() if value not in (None, "")})
 
 

@@ -9,6 +9,7 @@ from orderwatch.db.tables.review import (
     incidents,
     learning,
     list_entries,
+    search_texts,
     verdicts,
 )
 from orderwatch.db.tables.service import leases, problems, secrets, tokens, users
@@ -43,6 +44,7 @@ __all__ = [
     "payments",
     "problems",
     "rejected",
+    "search_texts",
     "secrets",
     "sources",
     "tallies",

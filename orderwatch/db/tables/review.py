@@ -2,7 +2,7 @@
 
 from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, Table, Text
 
-from orderwatch.db.tables.base import key_column, metadata, required
+from orderwatch.db.tables.base import Key, key_column, metadata, required
 
 incidents = Table(
     "incidents",
@@ -52,7 +52,20 @@ flags = Table(
     Column("incident_id", BigInteger, ForeignKey("incidents.id")),
     # Another flag stands for its incident in the queue.
     required("outranked", Boolean, default=False),
-    Index("ix_flags_queue", "open", "outranked", "tier", "priority", "id"),
+    # With what the queue is filtered and counted by, so that no list has to visit every flag's row.
+    Index(
+        "ix_flags_queue",
+        "open",
+        "outranked",
+        "tier",
+        "priority",
+        "id",
+        "topic",
+        "placed_at",
+        "raised_at",
+        "order_pk",
+        "incident_id",
+    ),
     Index(None, "verdict"),
     Index("ix_flags_weeks", "placed_at", "topic", "verdict", "open"),
     Index(None, "quieted"),
@@ -103,6 +116,14 @@ learning = Table(
     # Verdicts up to this id have raised the earlier orders that they cast doubt on.
     required("spread_through", BigInteger),
     Column("summary", JSON(none_as_null=True)),
+)
+
+# All that a flagged or decided order can be searched by, as one text that is quick to scan.
+search_texts = Table(
+    "search_texts",
+    metadata,
+    Column("order_pk", Key, ForeignKey("orders.pk"), primary_key=True, autoincrement=False),
+    required("text", Text),
 )
 
 # Who is working on an undecided order, and whether it waits for the customer.

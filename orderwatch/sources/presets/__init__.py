@@ -139,7 +139,8 @@ class Preset:
             if n not in made and n not in used and (self.keep is None or n in (*self.roles, *self.keep))
         ]
         kept += [name for name in spare if name in cells and name not in made and name not in kept]
-        return pd.DataFrame({**made, **{name: cells[name] for name in kept}}, cells.index), mapping
+        arrays = {name: column.array for name, column in (made | {n: cells[n] for n in kept}).items()}
+        return pd.DataFrame(arrays, cells.index, copy=False), mapping
 
     def major_units(self, amounts: pd.Series, currencies: pd.Series | None) -> pd.Series:
         """Turn whole minor units, as text, into decimal text."""

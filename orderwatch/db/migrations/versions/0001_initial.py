@@ -289,7 +289,23 @@ def upgrade() -> None:
     op.create_index(op.f("ix_flags_audit"), "flags", ["audit"], unique=False)
     op.create_index("ix_flags_incident", "flags", ["incident_id", "open", "tier", "priority"], unique=False)
     op.create_index(op.f("ix_flags_order_pk"), "flags", ["order_pk"], unique=False)
-    op.create_index("ix_flags_queue", "flags", ["open", "outranked", "tier", "priority", "id"], unique=False)
+    op.create_index(
+        "ix_flags_queue",
+        "flags",
+        [
+            "open",
+            "outranked",
+            "tier",
+            "priority",
+            "id",
+            "topic",
+            "placed_at",
+            "raised_at",
+            "order_pk",
+            "incident_id",
+        ],
+        unique=False,
+    )
     op.create_index(op.f("ix_flags_quieted"), "flags", ["quieted"], unique=False)
     op.create_index(op.f("ix_flags_verdict"), "flags", ["verdict"], unique=False)
     op.create_index("ix_flags_weeks", "flags", ["placed_at", "topic", "verdict", "open"], unique=False)
@@ -340,6 +356,13 @@ def upgrade() -> None:
     op.create_index(op.f("ix_payments_intent"), "payments", ["intent"], unique=False)
     op.create_index(
         op.f("ix_payments_order_pk_happened_at"), "payments", ["order_pk", "happened_at"], unique=False
+    )
+    op.create_table(
+        "search_texts",
+        sa.Column("order_pk", _KEY, autoincrement=False, nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["order_pk"], ["orders.pk"], name=op.f("fk_search_texts_order_pk")),
+        sa.PrimaryKeyConstraint("order_pk", name=op.f("pk_search_texts")),
     )
     op.create_table(
         "flag_causes",
