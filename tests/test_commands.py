@@ -8,7 +8,8 @@ import pytest
 from orderwatch.demo import trouble
 from orderwatch.demo.stream import write_orders
 from orderwatch.errors import ConfigError, InputError
-from orderwatch.monitor.config import Config, load_config
+from orderwatch.monitor.config import Config
+from orderwatch.monitor.config_file import load_config
 from tests.processes import invoke, orderwatch, status
 from tests.shops import NOON, trained_shop
 
