@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# uv installs no bytecode. If none may be written either, every process compiles pandas afresh.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint format
 
 demo: .venv/.installed

@@ -60,7 +60,7 @@ def measure(context, folder, stored, client):
             times.append(milliseconds(score_pending, context))
             stored += size
         figures[f"Score {size:,} new"] = median(times)
-    order = re.search(r'href="(/orders/\d+)"', client.get("/").text)[1]
+    order = re.search(r'href="(/orders/\d+)', client.get("/").text)[1]
     for name, path in {
         "Queue": "/",
         "Flagged order": order,

@@ -122,7 +122,7 @@ def test_users_are_added_listed_and_disabled():
     invoke("user", "add", "first", stdin="a long password\n")
     assert "/sign-in/" in invoke("user", "add", "second", stdin="\n").stdout
     invoke("user", "disable", "first")
-    assert invoke("user", "list").stdout == "first (disabled)\nsecond (no password)\n"
+    assert invoke("user", "list").stdout == "first (admin) (disabled)\nsecond (no password)\n"
     assert b"a long password" not in b"".join(path.read_bytes() for path in Path().glob("orderwatch.db*"))
 
 
