@@ -45,7 +45,7 @@ class Database:
     @contextmanager
     def write_chunk(self) -> Iterator[Connection]:
         """Like `write`, for one step of bulk work: after a long one it pauses, to let a verdict through."""
-        with self.write() as connection:
+        with self._transaction(self._writer.execution_options(bulk=True)) as connection:
             started = time.monotonic()
             yield connection
         time.sleep(_PAUSE_SECONDS * (time.monotonic() - started > 2 * _PAUSE_SECONDS))

@@ -25,7 +25,8 @@ from sqlalchemy import (
 from sqlalchemy.dialects.sqlite import insert
 
 _WAIT_SECONDS = 30.0
-_RETRY_SECONDS = 0.002
+# Bulk work asks for the lock less often, so that it seldom takes a pause that a verdict is waiting for.
+_RETRY_SECONDS, _BULK_RETRY_SECONDS = 0.001, 0.05
 _FETCH_ROWS = 20_000
 _PRAGMAS = (
     "journal_mode = WAL",
@@ -55,12 +56,13 @@ def make_engine(path: Path, *, writing: bool) -> Engine:
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
-        _retrying(connection.connection.driver_connection, "BEGIN IMMEDIATE" if writing else "BEGIN")
+        pause = _BULK_RETRY_SECONDS if connection.get_execution_options().get("bulk") else _RETRY_SECONDS
+        _retrying(connection.connection.driver_connection, "BEGIN IMMEDIATE" if writing else "BEGIN", pause)
 
     return engine
 
 
-def _retrying(connection: Any, statement: str) -> None:
+def _retrying(connection: Any, statement: str, pause: float = _RETRY_SECONDS) -> None:
     """SQLite's own wait backs off to 100 ms, and would miss the short pauses in bulk work."""
     deadline = time.monotonic() + _WAIT_SECONDS
     while True:
@@ -70,7 +72,7 @@ def _retrying(connection: Any, statement: str) -> None:
         except sqlite3.OperationalError as error:
             if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > deadline:
                 raise
-            time.sleep(_RETRY_SECONDS)
+            time.sleep(pause)
 
 
 DRIVER_ERROR = sqlite3.Error

@@ -73,7 +73,7 @@ def deliver(context: Context, route: Route, records: Sequence[Any]) -> Receipt:
 
 def _take_turn(context: Context, route: Route, line: _Line) -> None:
     """A reading costs much the same for one order as for a hundred, so a stream of single ones would
-    leave the pages no time. After a small group, the next waits as long as that took, and is larger.
+    leave the pages no time. After a small group, the next waits twice as long as that took, and is larger.
     """
     time.sleep(max(0.0, line.rest_until - time.monotonic()))
     group, size, started = [], 0, time.thread_time()
@@ -83,7 +83,7 @@ def _take_turn(context: Context, route: Route, line: _Line) -> None:
             size += len(group[-1][0])
     _store(context, route, group)
     if len(group) > 1 and size < _SMALL_GROUP:
-        line.rest_until = time.monotonic() + min(time.thread_time() - started, _LONGEST_REST_SECONDS)
+        line.rest_until = time.monotonic() + min(2 * (time.thread_time() - started), _LONGEST_REST_SECONDS)
 
 
 def _store(context: Context, route: Route, group: list[tuple[Sequence[Any], Future[Receipt]]]) -> None:

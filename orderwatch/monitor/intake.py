@@ -25,7 +25,7 @@ from orderwatch.sources.roles import role_from_name
 from orderwatch.times import MINUTE
 
 # Orders and lines in one commit. Larger chunks are quicker, but a verdict may have to wait for one.
-_CHUNK_ROWS = 25_000
+_CHUNK_ROWS = 15_000
 # How long a source that has stopped in mid-delivery keeps its stored part from being scored.
 _HOLD = 10 * MINUTE
 

@@ -25,7 +25,7 @@ from orderwatch.scoring.words import AUDIT
 
 _LARGEST_BATCH = 400_000
 _SMALLEST_STEP = 10_000
-_COMMIT_ORDERS = 25_000
+_COMMIT_ORDERS = 15_000
 # Where a flag ranks before there is a model to score it.
 _UNSCORED_PRIORITY = 5.0
 

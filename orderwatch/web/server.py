@@ -1,5 +1,6 @@
 """Serve the pages with waitress."""
 
+import gc
 import logging
 import sys
 from collections.abc import Callable, Iterator
@@ -49,6 +50,7 @@ def listening(context: Context, port: int | None = None) -> Iterator[Server]:
         raise ConfigError(
             f"Cannot listen on {web.host}, port {port}: {why}. Try another with --port."
         ) from error
+    gc.freeze()  # Or each full collection would stall a page while it walks every imported library.
     try:
         yield Server(web.url(int(getattr(server, "effective_port", port))), server.run)
     finally:

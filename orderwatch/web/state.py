@@ -12,7 +12,7 @@ from orderwatch.monitor.export import select_orders
 from orderwatch.monitor.results import MEDIA_TYPES, Format
 from orderwatch.scoring.reasons import TOPICS
 
-PAGE_SIZE = 50
+PAGE_SIZE = 25
 LARGEST_KEY = 2**62
 # The URL converter for a database key.
 KEY = f"int(max={LARGEST_KEY})"
