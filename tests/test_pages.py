@@ -110,7 +110,7 @@ def test_the_queue_is_ranked_and_paged(stocked, shop):
     first, second = (
         re.findall(r'row-link" href="/orders/(\d+)', client.http.get(f"/?page={n}").text) for n in (1, 2)
     )
-    assert len(first) == 50
+    assert len(first) == 25
     pks = {str(stocked.pk(order_id)): order_id for order_id in ids(slips)}
     scores = [stocked.flag(pks[pk]).score for pk in first + second if pk in pks]
     assert scores == sorted(scores, reverse=True)

@@ -3,7 +3,7 @@
 import signal
 import sys
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -73,6 +73,7 @@ def _serve(
     feed: AbstractContextManager[None],
 ) -> None:
     from orderwatch.monitor.accounts import first_link
+    from orderwatch.monitor.clerk import Clerk
     from orderwatch.monitor.context import open_context
     from orderwatch.monitor.worker import supervised
     from orderwatch.web.server import listening
@@ -82,6 +83,7 @@ def _serve(
     with (
         suppress(KeyboardInterrupt),
         open_context(config) as context,
+        closing(context.cache.setdefault("clerk", Clerk(context))),
         listening(context, port) as server,
         supervised(partial(_work, config, watched, announces), context.cache.setdefault("worker", {})),
         feed,
@@ -98,7 +100,7 @@ def _work(config: "Config", watched: Sequence["FileSource"], announces: bool, pa
     from orderwatch.monitor.watch import Watcher
     from orderwatch.monitor.worker import give_way, serve_parent
 
-    give_way()
+    give_way(10)
     start_logging(timed=True)
     with (
         open_context(config) as context,

@@ -73,27 +73,24 @@ def deliver(context: Context, route: Route, records: Sequence[Any]) -> Receipt:
 
 def _take_turn(context: Context, route: Route, line: _Line) -> None:
     """A reading costs much the same for one order as for a hundred, so a stream of single ones would
-    leave the pages no time. After a small group, the next waits twice as long as that took, and is larger.
+    take a whole core. After a small group, the next waits as long as that took, and is larger.
     """
     time.sleep(max(0.0, line.rest_until - time.monotonic()))
-    group, size, started = [], 0, time.thread_time()
+    group, size, started = [], 0, time.monotonic()
     with line.turn:
         while line.waiting and size < _GROUP_RECORDS:
             group.append(line.waiting.pop(0))
             size += len(group[-1][0])
     _store(context, route, group)
     if len(group) > 1 and size < _SMALL_GROUP:
-        line.rest_until = time.monotonic() + min(2 * (time.thread_time() - started), _LONGEST_REST_SECONDS)
+        line.rest_until = time.monotonic() + min(time.monotonic() - started, _LONGEST_REST_SECONDS)
 
 
 def _store(context: Context, route: Route, group: list[tuple[Sequence[Any], Future[Receipt]]]) -> None:
-    intake, records = (
-        Intake(context, route.name, route.kind, route.store),
-        [r for each, _ in group for r in each],
-    )
+    records, clerk = [record for each, _ in group for record in each], context.cache.get("clerk")
     try:
-        reading = take_records(
-            context, intake, records, route.preset, store=route.store, also_keep=route.also_keep
+        keys, rejected, new, edited = (
+            clerk.do(_take, route, records) if clerk else _take(context, route, records)
         )
     except Exception as error:  # It is raised in each caller's own thread.
         for call in group:
@@ -102,22 +99,28 @@ def _store(context: Context, route: Route, group: list[tuple[Sequence[Any], Futu
             else:  # One call's fault must not fail the others.
                 _store(context, route, [call])
         return
-    frame, before = reading.batch.orders, 0
-    keys = dict(
-        zip(
-            frame["row"].tolist(),
-            zip(frame["store"].tolist(), frame["order_id"].tolist(), strict=True),
-            strict=True,
-        )
-    )
+    before = 0
     for each, receipt in group:
         rows = range(before + 1, before + len(each) + 1)
         receipt.set_result(
             Receipt(
                 {row - before: keys[row] for row in rows if row in keys},
-                [replace(bad, row=bad.row - before) for bad in intake.rejected if bad.row in rows],
-                sum(row in rows for row in intake.new),
-                sum(row in rows for row in intake.edited),
+                [replace(bad, row=bad.row - before) for bad in rejected if bad.row in rows],
+                len(new.intersection(rows)),
+                len(edited.intersection(rows)),
             )
         )
         before += len(each)
+
+
+def _take(
+    context: Context, route: Route, records: Sequence[Any]
+) -> tuple[dict[int, tuple[str, str]], list[Rejected], set[int], set[int]]:
+    """Store records, and return by row: their keys, the rejected, the new and those that changed an order."""
+    intake = Intake(context, route.name, route.kind, route.store)
+    reading = take_records(
+        context, intake, records, route.preset, store=route.store, also_keep=route.also_keep
+    )
+    rows, stores, ids = (reading.batch.orders[name].tolist() for name in ("row", "store", "order_id"))
+    keys = dict(zip(rows, zip(stores, ids, strict=True), strict=True))
+    return keys, intake.rejected, set(intake.new), set(intake.edited)

@@ -25,17 +25,17 @@ def supervised(work: Callable[[Connection], None], failures: dict[str, str]) -> 
         keeper.join()
 
 
-def give_way() -> None:
-    """In the child, before it starts threads: let the pages have a core first."""
+def give_way(niceness: int) -> None:
+    """In a child, before it starts threads: let the pages have a core first, and leave signals to them."""
     if hasattr(os, "nice"):
-        os.nice(5)
+        os.nice(niceness)
+    # Ctrl+C and service managers signal every process, and the parent then asks for the stop.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
 
 
 def serve_parent(parent: Connection, failures: dict[str, str]) -> None:
     """In the child: report failures until told to stop. If the parent is killed, die with it."""
-    # Ctrl+C and service managers signal both processes, and the parent then asks for the stop.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
     try:
         parent.send(dict(failures))
         while not parent.poll(_REPORT_SECONDS):
