@@ -40,9 +40,9 @@ PAGES = {
 }
 
 
-def send_orders(link, token, stop, orders):
+def send_orders(link, token, stop, orders, turn):
     """Send single orders at a steady rate, and return how many were stored."""
-    client, started = Client(link, token), time.monotonic()
+    client, started = Client(link, token), time.monotonic() + turn / ORDERS_A_SECOND
     for number, order in enumerate(orders):
         if stop.wait(started + number * SENDERS / ORDERS_A_SECOND - time.monotonic()):
             return number
@@ -69,7 +69,7 @@ def while_busy(folder, link, client, seconds):
     token, stop, times = orderwatch(folder, "token", "add", time.time_ns()), Event(), defaultdict(list)
     orders = made_up(time.time_ns() // 1000, 2 * seconds * ORDERS_A_SECOND, 0).to_dict("records")
     with ThreadPoolExecutor(SENDERS) as pool:
-        sent = [pool.submit(send_orders, link, token, stop, orders[n::SENDERS]) for n in range(SENDERS)]
+        sent = [pool.submit(send_orders, link, token, stop, orders[n::SENDERS], n) for n in range(SENDERS)]
         started, verdicts = time.monotonic(), cycle(("confirmed", "dismissed", "dismissed"))
         try:
             while time.monotonic() < started + seconds:

@@ -107,12 +107,12 @@ def test_the_queue_is_ranked_and_paged(stocked, shop):
     ]
     stocked.take(slips)
     client = Client(stocked)
-    first, second = (
-        re.findall(r'row-link" href="/orders/(\d+)', client.http.get(f"/?page={n}").text) for n in (1, 2)
+    first, second, third = (
+        re.findall(r'row-link" href="/orders/(\d+)', client.http.get(f"/?page={n}").text) for n in (1, 2, 3)
     )
     assert len(first) == 25
     pks = {str(stocked.pk(order_id)): order_id for order_id in ids(slips)}
-    scores = [stocked.flag(pks[pk]).score for pk in first + second if pk in pks]
+    scores = [stocked.flag(pks[pk]).score for pk in first + second + third if pk in pks]
     assert scores == sorted(scores, reverse=True)
     assert len(scores) == 60
 
