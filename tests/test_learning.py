@@ -180,7 +180,7 @@ def test_chances_appear_only_with_enough_verdicts_and_order_the_queue_by_value(s
     assert 0.15 < stocked.flag(large).chance < 0.6
     text = client.text("/?order=value")
     assert text.index(large) < text.index("Break-even") < text.index(small)
-    assert f"about {stocked.flag(large).chance * 765:,.0f} GBP at risk" in text
+    assert f"≈ {stocked.flag(large).chance * 765:,.0f} GBP at risk" in text
 
 
 def test_values_in_other_currencies_are_compared_by_a_rate_or_by_usual_totals(stocked, shop):

@@ -51,7 +51,7 @@ def list_items(connection: Connection, wanted: Filter, offset: int, limit: int) 
         together = select(func.sum(other.chance * other.value))
         together = together.where(other.incident_id == _FLAGS.incident_id, other.open)
         at_risk = func.coalesce(together.scalar_subquery(), at_risk) if wanted.groups_incidents else at_risk
-        risk = at_risk.label("at_risk")
+        risk = func.abs(at_risk).label("at_risk")  # A credit offsets the sale that it cancels.
         query = query.add_columns(risk).order_by(None).order_by(RANK[0], risk.desc().nulls_last(), *RANK[1:])
     return connection.execute(query.offset(offset).limit(limit)).all()
 

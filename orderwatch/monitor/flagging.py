@@ -81,7 +81,7 @@ def main_currency(config: Config, usual_totals: Mapping[str, float]) -> str | No
 
 
 def order_values(batch: Batch, config: Config, model: Model) -> Floats:
-    """Return the size of each total in the main currency.
+    """Return each total in the main currency.
 
     Without a rate for a currency, its usual order is taken to be worth the same as the main currency's.
     """
@@ -91,7 +91,7 @@ def order_values(batch: Batch, config: Config, model: Model) -> Floats:
         {code: unit / total for code, total in usual.items()} | config.exchange_rates | {main: 1.0, "": 1.0}
     )
     rate = text_column(batch.orders, "currency").fillna("").map(rates).to_numpy(np.float64)
-    return np.where(np.isnan(rate), unit, np.abs(float_column(batch.orders, "total")) / SCALE * rate)
+    return np.where(np.isnan(rate), unit, float_column(batch.orders, "total") / SCALE * rate)
 
 
 def _link(connection: Connection, new: Sequence[Flag], now: int) -> None:

@@ -15,7 +15,7 @@ from orderwatch.orders import order_name
 from orderwatch.scoring.reasons import TOPICS
 from orderwatch.scoring.signals.base import counted
 from orderwatch.sources.presets import presets
-from orderwatch.times import MINUTE, SECOND, from_datetime, spoken_duration, spoken_time
+from orderwatch.times import DAY, MINUTE, SECOND, from_datetime, spoken_duration, spoken_time
 from orderwatch.web.state import PAGE_SIZE, place_in_queue, queue_url
 
 # Scores from which an order is stranger than 1 in 10,000, and than 1 in 1,000, ordinary ones.
@@ -38,9 +38,14 @@ def add_filters(app: Flask, context: Context) -> None:
             return "just now"
         return f"{spoken_duration(age)} ago" if age > 0 else f"in {spoken_duration(-age)}"
 
+    def lately(moment: int) -> str:
+        is_recent = context.clock() - moment < 30 * DAY
+        return ago(moment) if is_recent else spoken_time(moment, context.config.timezone).partition(",")[0]
+
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.filters.update(
         ago=ago,
+        lately=lately,
         when=lambda moment: spoken_time(moment, context.config.timezone),
         money=lambda amount, currency: spoken_money(amount, currency or None),
         plain_money=lambda amount, currency: f"{to_decimal(amount, currency or None):,}",

@@ -32,7 +32,7 @@ flags = Table(
     # What its first reason is about.
     required("topic", Text),
     Column("chance", Double),
-    # The size of its order's total in the shop's main currency.
+    # Its order's total in the shop's main currency.
     Column("value", Double),
     # It was not flagged, but drawn at random.
     required("audit", Boolean),
