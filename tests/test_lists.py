@@ -65,7 +65,7 @@ def test_a_preview_counts_matches_and_changes_nothing(desk):
     desk.take(ORDERS)
     desk.decide("1", "confirmed")
     text = Client(desk).text("/rules?field=quantity&comparison=>&value=5")
-    assert "2 of the latest 3 orders match. Of those, 1 were confirmed" in text
+    assert "2 of the latest 3 orders match. So far: 1 confirmed and 0 dismissed" in text
     printed = invoke("rules", "--set", 'rules=[{name="Big", field="total", comparison=">", value=50}]').stdout
     assert "Would flag 2 of 3 orders: 1 confirmed" in printed
     assert desk.export("open") == {}
