@@ -32,6 +32,14 @@ class DetectorError(OrderwatchError):
     """A detector breaks its contract."""
 
 
+class AlertError(OrderwatchError):
+    """An alert was not delivered. It was `refused` if the fault is with that one alert."""
+
+    def __init__(self, message: str, *, refused: bool = False) -> None:
+        super().__init__(message)
+        self.refused = refused
+
+
 class ConflictError(OrderwatchError):
     """Someone else changed the same thing first."""
 

@@ -43,7 +43,7 @@ class Batch:
         return len(self.orders)
 
     @classmethod
-    def from_records(cls, records: Sequence[Mapping[str, Any]]) -> "Batch":
+    def from_records(cls, records: Sequence[Mapping[str, Any]]) -> Batch:
         """Build a batch from a mapping per order, with its lines as a list under `lines`."""
         if not records:
             return cls(*(frame.copy(deep=False) for frame in _empty_frames()))
@@ -55,7 +55,7 @@ class Batch:
         return cls(_frame(records, _ALWAYS), _frame(lines, ("order",)))
 
     @classmethod
-    def concat(cls, batches: Iterable["Batch"]) -> "Batch":
+    def concat(cls, batches: Iterable[Batch]) -> Batch:
         """Join batches end to end."""
         parts = [batch for batch in batches if len(batch)]
         if len(parts) < 2:
@@ -80,7 +80,7 @@ class Batch:
         """When each order was placed."""
         return self.orders["placed_at"].to_numpy(np.int64)
 
-    def take(self, positions: Ints) -> "Batch":
+    def take(self, positions: Ints) -> Batch:
         """Return the orders at the given positions, in that order."""
         if len(positions) == len(self) and np.array_equal(positions, np.arange(len(self))):
             return Batch(self.orders.copy(deep=False), self.lines)

@@ -10,8 +10,14 @@ MINUTE = 60 * SECOND
 QUARTER = 15 * MINUTE
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
+WEEK = 7 * DAY
+
+# An order that is older than this when it arrives is history.
+HISTORY_AFTER = WEEK
 
 Clock = Callable[[], int]
+# The first and the last moment.
+Span = tuple[int, int]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 

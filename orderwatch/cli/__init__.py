@@ -1,11 +1,11 @@
-"""The `orderwatch` command. Commands import what they need when they run, so that `--help` is instant."""
+"""The `orderwatch` command. Commands import lazily, so that `--help` is instant."""
 
 import os
 import sys
 
 import typer
 
-from orderwatch.cli import backtest, files, service, setup, tokens
+from orderwatch.cli import backtest, files, service, setup, tokens, upkeep
 from orderwatch.errors import OrderwatchError
 
 app = typer.Typer(
@@ -25,6 +25,10 @@ app.command()(backtest.backtest)
 app.command()(setup.status)
 app.command()(setup.rules)
 app.command()(setup.init)
+app.command()(upkeep.backup)
+app.command()(upkeep.restore)
+app.command()(upkeep.forget)
+app.add_typer(upkeep.alerts, name="alerts")
 app.add_typer(setup.user, name="user")
 app.add_typer(tokens.token, name="token")
 

@@ -12,6 +12,10 @@ from orderwatch.cli.options import AsJson, ConfigFile, Mapping, Output, Settings
 from orderwatch.cli.output import counted, show, tell_file, write_out
 from orderwatch.errors import ConfigError
 from orderwatch.times import DAY, HOUR
+lazy from orderwatch.monitor.backtest import ROUNDS, read_labelled, replay
+lazy from orderwatch.monitor.figures import replay_figures
+lazy from orderwatch.monitor.results import encode_tables, format_of
+lazy from orderwatch.monitor.scripted import ScriptedReviewer
 
 
 def backtest(
@@ -40,11 +44,6 @@ def backtest(
 
     Example: orderwatch backtest 2026.csv --label chargeback --budget 2% --verdicts
     """
-    from orderwatch.monitor.backtest import ROUNDS, read_labelled, replay
-    from orderwatch.monitor.figures import replay_figures
-    from orderwatch.monitor.results import encode_tables, format_of
-    from orderwatch.monitor.scripted import ScriptedReviewer
-
     chosen, share = configured(config, settings, mapping), _share(budget)
     delay = None if outcomes_after is None else _delay(outcomes_after)
     learns = verdicts or delay is not None

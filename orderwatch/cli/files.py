@@ -1,7 +1,7 @@
 """Commands that take files in or give them out."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -18,10 +18,22 @@ from orderwatch.cli.output import (
 )
 from orderwatch.errors import InputError
 from orderwatch.fields import MIN_ORDERS
-
-if TYPE_CHECKING:
-    from orderwatch.monitor.ingest import Stored
-    from orderwatch.monitor.scan import Scan
+lazy from orderwatch.money import spoken_money
+lazy from orderwatch.monitor.context import open_context
+lazy from orderwatch.monitor.drift import keep_model
+lazy from orderwatch.monitor.export import export_orders, select_orders
+lazy from orderwatch.monitor.ingest import Stored, import_paths
+lazy from orderwatch.monitor.outcomes import import_outcomes
+lazy from orderwatch.monitor.payments import attach_payments
+lazy from orderwatch.monitor.ranking import rank_queue
+lazy from orderwatch.monitor.recipe import check_detectors
+lazy from orderwatch.monitor.results import encode_tables, format_of
+lazy from orderwatch.monitor.scan import Scan, read_files, scan_orders
+lazy from orderwatch.monitor.scoring import score_pending
+lazy from orderwatch.monitor.status import shop_status
+lazy from orderwatch.orders import order_name
+lazy from orderwatch.scoring.reasons import word_reasons
+lazy from orderwatch.times import spoken_time
 
 _ITEMS_PRINTED = 20
 
@@ -38,9 +50,6 @@ def scan(
 
     Example: orderwatch scan orders.csv --output flags.csv
     """
-    from orderwatch.monitor.results import encode_tables, format_of
-    from orderwatch.monitor.scan import read_files, scan_orders
-
     chosen = configured(config, settings, mapping)
     orders, chosen = read_files(files, chosen, tell_file, ProgressBar())
     if not len(orders):
@@ -63,15 +72,6 @@ def import_files(
 
     Example: orderwatch import 2025.csv 2026.csv
     """
-    from orderwatch.monitor.context import open_context
-    from orderwatch.monitor.ingest import import_paths
-    from orderwatch.monitor.payments import attach_payments
-    from orderwatch.monitor.ranking import rank_queue
-    from orderwatch.monitor.recipe import check_detectors
-    from orderwatch.monitor.scoring import score_pending
-    from orderwatch.monitor.status import shop_status
-    from orderwatch.monitor.training import refit_if_due
-
     chosen = configured(config, settings, mapping)
     check_detectors(chosen)
     start_logging()
@@ -79,7 +79,7 @@ def import_files(
         errors = import_paths(context, files, tell_stored, ProgressBar())
         attach_payments(context)
         score_pending(context)
-        refit_if_due(context)
+        keep_model(context, measuring=False)
         rank_queue(context)
         status = shop_status(context)
     show(
@@ -113,14 +113,14 @@ def export(
 
     Example: orderwatch export --since 2026-03-01 --output confirmed.xlsx
     """
-    from orderwatch.monitor.context import open_context
-    from orderwatch.monitor.export import export_orders, select_orders
-    from orderwatch.monitor.results import format_of
-
     chosen = configured(config, settings)
     selection = select_orders(status, since, until, chosen.timezone)
     with open_context(chosen, create=False) as context:
-        write_out(export_orders(context, selection, kind or format_of(output)), output, [chosen.database])
+        write_out(
+            export_orders(context, selection, kind or format_of(output)),
+            output,
+            [Path(context.database.name)],
+        )
 
 
 def verdicts(
@@ -134,10 +134,6 @@ def verdicts(
 
     Example: orderwatch verdicts chargebacks.csv
     """
-    from orderwatch.monitor.context import open_context
-    from orderwatch.monitor.outcomes import import_outcomes
-    from orderwatch.monitor.ranking import rank_queue
-
     with open_context(configured(config, settings)) as context:
         result = import_outcomes(context, file)
         rank_queue(context)
@@ -153,12 +149,12 @@ def verdicts(
         raise typer.Exit(1)
 
 
-def tell_stored(stored: "Stored") -> None:
+def tell_stored(stored: Stored) -> None:
     """Say what reading a file into the database did."""
     tell_file(stored.report, f" ({stored.new:,} new, {stored.edited:,} changed)")
 
 
-def _tell_scan(result: "Scan", timezone: str) -> None:
+def _tell_scan(result: Scan, timezone: str) -> None:
     if used := [f"{name} ({role})" for name, role in result.roles.items() if role != "shown"]:
         tell(f"Other columns in use: {', '.join(used)}")
     if result.model is None:
@@ -171,13 +167,8 @@ def _tell_scan(result: "Scan", timezone: str) -> None:
     tell(f"{counted(flags, 'flag')} in {counted(len(result.orders), 'order')}. Times are in {timezone}.")
 
 
-def _show_flags(result: "Scan", timezone: str) -> None:
+def _show_flags(result: Scan, timezone: str) -> None:
     """Print the top flags, with an incident as one item."""
-    from orderwatch.money import spoken_money
-    from orderwatch.orders import order_name
-    from orderwatch.scoring.reasons import word_reasons
-    from orderwatch.times import spoken_time
-
     items = result.items()
     for at, incident in items[:_ITEMS_PRINTED]:
         order, score = result.record(at), result.scores.score[at]

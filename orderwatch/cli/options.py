@@ -2,13 +2,13 @@
 
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-if TYPE_CHECKING:
-    from orderwatch.monitor.config import Config
-    from orderwatch.monitor.context import Context
+lazy from orderwatch.monitor.config import Config
+lazy from orderwatch.monitor.config_file import load_config
+lazy from orderwatch.monitor.context import Context, open_context
 
 ConfigFile = Annotated[
     Path | None,
@@ -30,17 +30,13 @@ Output = Annotated[Path | None, typer.Option(metavar="FILE", help="Write to a fi
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
-def configured(path: Path | None, settings: list[str] | None, mapping: list[str] | None = None) -> "Config":
+def configured(path: Path | None, settings: list[str] | None, mapping: list[str] | None = None) -> Config:
     """Return the settings from the file and the command line together."""
-    from orderwatch.monitor.config_file import load_config
-
     return load_config(path, [*(settings or ()), *(f"columns.{pair}" for pair in mapping or ())])
 
 
 def opened(
     path: Path | None, settings: list[str] | None, create: bool = False
-) -> AbstractContextManager["Context"]:
+) -> AbstractContextManager[Context]:
     """Open the configured database."""
-    from orderwatch.monitor.context import open_context
-
     return open_context(configured(path, settings), create=create)

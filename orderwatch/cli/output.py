@@ -5,15 +5,14 @@ import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import typer
 
 from orderwatch.errors import ConfigError
-
-if TYPE_CHECKING:
-    from orderwatch.monitor.scan import FileReport
-    from orderwatch.orders import Rejected
+lazy from orderwatch.monitor.scan import FileReport
+lazy from orderwatch.orders import Rejected
+lazy from orderwatch.sources.presets import presets
 
 _ROWS_LISTED = 10
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -50,16 +49,16 @@ def describe_layout(mapping: Mapping[str, str], formats: Mapping[str, str]) -> s
     return columns + (f" ({'; '.join(assumed)})" if assumed else "")
 
 
-def tell_file(report: "FileReport", changes: str = "") -> None:
+def tell_file(report: FileReport, changes: str = "") -> None:
     """Say how a file was read."""
-    from orderwatch.sources.presets import presets
-
     rejected = f", {counted(len(report.rejected), 'row')} rejected" if report.rejected else ""
     if report.payments:
         payments = f"{counted(report.payments, 'payment')} for the shop's orders{rejected}"
         tell(f"{report.path}: {payments}. To count them as orders: --set stripe.role=orders")
     else:
         tell(f"{report.path}: {counted(report.orders, 'order')}{changes}{rejected}")
+    if report.expired:
+        tell(f"  not stored: {counted(report.expired, 'order')} older than the setting retention_days")
     if report.layout.preset:
         tell(f"  format: {presets()[report.layout.preset].name}")
     tell(f"  columns: {describe_layout(report.layout.mapping, report.layout.formats)}")
@@ -68,7 +67,7 @@ def tell_file(report: "FileReport", changes: str = "") -> None:
     tell_rows(report.rejected)
 
 
-def tell_rows(rejected: Sequence["Rejected"]) -> None:
+def tell_rows(rejected: Sequence[Rejected]) -> None:
     """List the first few bad rows."""
     for each in rejected[:_ROWS_LISTED]:
         tell(f"  row {each.row}: {each.reason}")
@@ -116,6 +115,7 @@ class ProgressBar:
 def start_logging(timed: bool = False) -> None:
     """Send the log to standard error."""
     logging.basicConfig(
-        format="%(asctime)s %(message)s" if timed else "%(message)s", datefmt="%Y-%m-%d %H:%M:%S"
+        format="%(asctime)s %(levelname)s %(message)s" if timed else "%(message)s",
+        datefmt="%Y-%m-%d %H:%M:%S",
     )
     logging.getLogger("orderwatch").setLevel(logging.INFO)

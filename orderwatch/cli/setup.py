@@ -3,16 +3,20 @@
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+lazy from tzlocal import get_localzone_name
 
 from orderwatch.cli.options import AsJson, ConfigFile, Settings, opened
 from orderwatch.cli.output import counted, describe_layout, show
 from orderwatch.times import SECOND, spoken_duration
-
-if TYPE_CHECKING:
-    from orderwatch.monitor.context import Context
+lazy from orderwatch.monitor.accounts import add_user, disable_user, issue_link, list_users, set_password
+lazy from orderwatch.monitor.config_file import write_config
+lazy from orderwatch.monitor.context import Context
+lazy from orderwatch.monitor.lists import preview_rules
+lazy from orderwatch.monitor.status import learning_lines, shop_status
+lazy from orderwatch.orders import order_name
 
 user = typer.Typer(help="Add and manage the people who may sign in.", no_args_is_help=True)
 Name = Annotated[str, typer.Argument(help="The user's name.")]
@@ -26,10 +30,6 @@ def init(
     config: Annotated[Path, typer.Option(metavar="FILE", help="Where to write.")] = Path("config.toml"),
 ) -> None:
     """Write a commented config.toml, asking for the shop's time zone."""
-    from tzlocal import get_localzone_name
-
-    from orderwatch.monitor.config_file import write_config
-
     if timezone is None and not config.exists():
         timezone = _ask("The shop's time zone", default=get_localzone_name() or "UTC")
     write_config(config, timezone or "UTC")
@@ -39,8 +39,6 @@ def init(
 
 def status(as_json: AsJson = False, config: ConfigFile = None, settings: Settings = None) -> None:
     """Show counts, sources, the model's age, what was assumed, and what is wrong or not active yet."""
-    from orderwatch.monitor.status import shop_status
-
     with opened(config, settings) as context:
         found = shop_status(context)
     if as_json:
@@ -51,9 +49,6 @@ def status(as_json: AsJson = False, config: ConfigFile = None, settings: Setting
 
 def rules(config: ConfigFile = None, settings: Settings = None) -> None:
     """Show what each rule in the settings would have matched among the latest orders."""
-    from orderwatch.monitor.lists import preview_rules
-    from orderwatch.orders import order_name
-
     with opened(config, settings) as context:
         previews = preview_rules(context, context.config.rules, _ORDERS_PREVIEWED)
     if not previews:
@@ -78,8 +73,6 @@ def add(
     settings: Settings = None,
 ) -> None:
     """Add a user. The password is asked for, or piped in. With none, they get a one-time link."""
-    from orderwatch.monitor.accounts import add_user
-
     with opened(config, settings, create=True) as context:
         password = _ask("Password (empty for a sign-in link)", default="", secret=True)
         add_user(context, name, password or None, admin)
@@ -91,8 +84,6 @@ def add(
 @user.command()
 def password(name: Name, config: ConfigFile = None, settings: Settings = None) -> None:
     """Set a user's password, which signs them out everywhere and enables them again."""
-    from orderwatch.monitor.accounts import set_password
-
     with opened(config, settings) as context:
         set_password(context, name, _ask("New password", default="", secret=True))
     show(f"Set the password of {name}.")
@@ -108,8 +99,6 @@ def link(name: Name, config: ConfigFile = None, settings: Settings = None) -> No
 @user.command()
 def disable(name: Name, config: ConfigFile = None, settings: Settings = None) -> None:
     """End a user's access. Their name stays on their verdicts."""
-    from orderwatch.monitor.accounts import disable_user
-
     with opened(config, settings) as context:
         disable_user(context, name)
     show(f"Disabled {name}.")
@@ -118,8 +107,6 @@ def disable(name: Name, config: ConfigFile = None, settings: Settings = None) ->
 @user.command("list")
 def list_all(config: ConfigFile = None, settings: Settings = None) -> None:
     """List the users."""
-    from orderwatch.monitor.accounts import list_users
-
     with opened(config, settings) as context:
         for each in list_users(context):
             show(
@@ -138,8 +125,7 @@ def _ask(question: str, default: str, secret: bool = False) -> str:
     )
 
 
-def _show_link(context: "Context", name: str) -> None:
-    from orderwatch.monitor.accounts import issue_link
+def _show_link(context: Context, name: str) -> None:
 
     show(
         f"This link signs {name} in once, within a day: {context.config.web.url()}{issue_link(context, name)}"
@@ -147,7 +133,6 @@ def _show_link(context: "Context", name: str) -> None:
 
 
 def _show_status(found: dict[str, Any]) -> None:
-    from orderwatch.monitor.status import learning_lines
 
     for name in ("orders", "scored", "rejected", "open_flags"):
         show(f"{name.replace('_', ' ').capitalize():<12}{found[name]:>10,}")
@@ -157,8 +142,13 @@ def _show_status(found: dict[str, Any]) -> None:
     unlisted = len(found["sources"]) - _SOURCES_LISTED
     sections = {
         "Problems": found["problems"],
+        "Going on": found["disruptions"],
         "Model": model and _model_lines(model),
         "Learning": learning_lines(found),
+        "Alerts": [
+            f"{a['destination']}: {a['waiting']:,} waiting, last sent {a['last_sent_at'] or 'never'}"
+            for a in found["alerts"]
+        ],
         "Sources": sources + [f"and {unlisted:,} read earlier"] * (unlisted > 0) + found["waiting"],
         f"Payments with no order ({unmatched['count']:,})": [
             f"{p['kind']} {p['id']}, {p['amount']} {p['currency'] or ''}, {p['at']}"
@@ -173,6 +163,7 @@ def _show_status(found: dict[str, Any]) -> None:
             *(f"Column {name}: {role}" for name, role in assumed["roles"].items()),
         ],
         "Not active": found["inactive"],
+        "Database": ["{name}, {version}".format(**found["database"])],
     }
     for title, lines in sections.items():
         if lines:
@@ -188,6 +179,8 @@ def _model_lines(model: dict[str, Any]) -> list[str]:
         f"Version {model['version']}, fitted {age} ago on {counted(model['orders'], 'order')}",
         f"Detectors: {', '.join(model['detectors'])}",
         f"A score of {model['flag_line']:.1f} or more is a flag.",
+        model["drift"],
+        *["It is held by a rollback, until that is released on the Model page."] * model["rolled_back"],
     ]
 
 

@@ -6,6 +6,7 @@ import typer
 
 from orderwatch.cli.options import ConfigFile, Settings, opened
 from orderwatch.cli.output import show
+lazy from orderwatch.monitor.tokens import add_token, list_tokens, revoke_token
 
 token = typer.Typer(help="Make and revoke the tokens that programs use for the API.", no_args_is_help=True)
 Name = Annotated[str, typer.Argument(help="What the token is for, such as checkout.")]
@@ -21,8 +22,6 @@ def add(
     settings: Settings = None,
 ) -> None:
     """Make a token, and print only that. It cannot be shown again."""
-    from orderwatch.monitor.tokens import add_token
-
     with opened(config, settings, create=True) as context:
         show(add_token(context, name, orders_only))
 
@@ -30,8 +29,6 @@ def add(
 @token.command()
 def revoke(name: Name, config: ConfigFile = None, settings: Settings = None) -> None:
     """End a token's access at once."""
-    from orderwatch.monitor.tokens import revoke_token
-
     with opened(config, settings) as context:
         revoke_token(context, name)
     show(f"Revoked {name}.")
@@ -40,8 +37,6 @@ def revoke(name: Name, config: ConfigFile = None, settings: Settings = None) -> 
 @token.command("list")
 def list_all(config: ConfigFile = None, settings: Settings = None) -> None:
     """List the tokens' names."""
-    from orderwatch.monitor.tokens import list_tokens
-
     with opened(config, settings) as context:
         for each in list_tokens(context):
             show(each.name + " (orders only)" * each.orders_only)

@@ -1,97 +1,92 @@
-"""Everything that is particular to SQLite."""
+"""The few pieces of SQL that SQLite and PostgreSQL spell differently."""
 
 import json
-import sqlite3
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from sqlalchemy import (
-    URL,
     ColumnElement,
     Connection,
-    Engine,
     Executable,
+    FunctionElement,
     Insert,
     Table,
     TableValuedAlias,
-    create_engine,
-    event,
+    Text,
+    TypeDecorator,
+    bindparam,
     func,
     or_,
     select,
 )
-from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy.dialects.postgresql import insert  # SQLite has the same ON CONFLICT.
+from sqlalchemy.ext.compiler import compiles
 
-_WAIT_SECONDS = 30.0
-# Bulk work asks for the lock less often, so that it seldom takes a pause that a verdict is waiting for.
-_RETRY_SECONDS, _BULK_RETRY_SECONDS = 0.001, 0.05
 _FETCH_ROWS = 20_000
-_PRAGMAS = (
-    "journal_mode = WAL",
-    "synchronous = FULL",  # With NORMAL, a power cut can undo what was acknowledged.
-    "foreign_keys = ON",
-    "cache_size = -32000",
-    "journal_size_limit = 67108864",
-)
 
 
-def make_engine(path: Path, *, writing: bool) -> Engine:
-    """Return an engine whose transactions either only read, or hold the write lock from their start."""
-    if not path.exists():
-        path.touch(mode=0o600)  # Its WAL files take the same permissions.
-    engine = create_engine(
-        URL.create("sqlite", database=str(path)),
-        connect_args={"timeout": _WAIT_SECONDS, "isolation_level": None},
-        max_overflow=-1,
-        hide_parameters=True,
+class _List(TypeDecorator[list[Any]]):
+    """A list as one parameter: JSON for SQLite, and an array's text for PostgreSQL."""
+
+    impl, cache_ok = Text, True
+
+    def process_bind_param(self, value: Any, dialect: Any) -> str:
+        if dialect.name == "sqlite":
+            return json.dumps(value)
+        return "{" + ",".join(map(_array_item, value)) + "}"
+
+
+def _array_item(value: int | str) -> str:
+    return (
+        '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"' if isinstance(value, str) else str(value)
     )
 
-    @event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _: object) -> None:
-        for pragma in _PRAGMAS:
-            _retrying(connection, f"PRAGMA {pragma}")
-        connection.execute("PRAGMA busy_timeout = 0" if writing else "PRAGMA query_only = ON")
 
-    @event.listens_for(engine, "begin")
-    def begin(connection: Connection) -> None:
-        pause = _BULK_RETRY_SECONDS if connection.get_execution_options().get("bulk") else _RETRY_SECONDS
-        _retrying(connection.connection.driver_connection, "BEGIN IMMEDIATE" if writing else "BEGIN", pause)
-
-    return engine
+class _Numbers(FunctionElement[Any]):
+    name, inherit_cache, kind = "listed", True, "bigint"
 
 
-def _retrying(connection: Any, statement: str, pause: float = _RETRY_SECONDS) -> None:
-    """SQLite's own wait backs off to 100 ms, and would miss the short pauses in bulk work."""
-    deadline = time.monotonic() + _WAIT_SECONDS
-    while True:
-        try:
-            connection.execute(statement)
-            return
-        except sqlite3.OperationalError as error:
-            if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > deadline:
-                raise
-            time.sleep(pause)
+class _Texts(_Numbers):
+    inherit_cache, kind = True, "text"
 
 
-DRIVER_ERROR = sqlite3.Error
+@compiles(_Numbers)
+def _json_rows(element: _Numbers, compiler: Any, **options: Any) -> str:
+    return f"json_each({compiler.process(element.clauses, **options)})"
 
 
-def listed(values: Iterable[int | str]) -> TableValuedAlias:
-    """Return any number of values as a table with the one column `value`, bound as a single parameter."""
-    return func.json_each(json.dumps(list(values))).table_valued("value")
+@compiles(_Numbers, "postgresql")
+def _array_rows(element: _Numbers, compiler: Any, **options: Any) -> str:
+    array = f"CAST({compiler.process(element.clauses, **options)} AS {element.kind}[])"
+    return f"(SELECT unnest({array}) AS value)"
+
+
+def listed(values: Iterable[int]) -> TableValuedAlias:
+    """Return any count of numbers as a table with the one column `value`, bound as a single parameter."""
+    return _Numbers(bindparam(None, list(values), _List())).table_valued("value")
 
 
 def among(column: ColumnElement[Any], values: Iterable[int | str]) -> ColumnElement[bool]:
     """Return `column IN (values)`, with no limit on their number."""
-    return column.in_(select(listed(values).c.value))
+    rows = (_Texts if isinstance(column.type, Text) else _Numbers)(bindparam(None, list(values), _List()))
+    return column.in_(select(rows.table_valued("value").c.value))
 
 
 def contains_text(column: ColumnElement[str], text: str) -> ColumnElement[bool]:
-    """Return whether a column has some text in it, in any letter case. LIKE knows only ASCII's cases."""
+    """Return whether a column has some text in it, in any letter case. SQLite knows only ASCII's cases."""
     spellings = {text} if text.isascii() else {text, text.lower(), text.upper(), text.title()}
-    return or_(*(column.contains(each, autoescape=True) for each in sorted(spellings)))
+    escaped = (each.replace("/", "//").replace("%", "/%").replace("_", "/_") for each in sorted(spellings))
+    return or_(*(_AnyCase(column, f"%{each}%").as_comparison(1, 2) for each in escaped))
+
+
+class _AnyCase(FunctionElement[bool]):
+    name, inherit_cache = "any_case", True
+
+
+@compiles(_AnyCase)
+def _like(element: _AnyCase, compiler: Any, **options: Any) -> str:
+    column, pattern = (compiler.process(each, **options) for each in element.clauses)
+    return f"{column} {'LIKE' if compiler.dialect.name == 'sqlite' else 'ILIKE'} {pattern} ESCAPE '/'"
 
 
 def insert_adding(table: Table, *counts: str) -> Insert:
@@ -101,22 +96,35 @@ def insert_adding(table: Table, *counts: str) -> Insert:
     return statement.on_conflict_do_update(index_elements=table.primary_key, set_=sums)
 
 
+def insert_over(table: Table, **values: Any) -> Insert:
+    """Return an INSERT of one row that, where the key is already there, changes that row."""
+    return insert(table).values(values).on_conflict_do_update(index_elements=table.primary_key, set_=values)
+
+
 def insert_new(table: Table) -> Insert:
     """Return an INSERT that passes over rows whose key is already there."""
     return insert(table).on_conflict_do_nothing()
 
 
-def reserve_keys(connection: Connection, column: ColumnElement[int], count: int) -> range:
-    """Return unused keys for rows that this transaction will insert."""
-    first = (connection.scalar(select(func.max(column))) or 0) + 1
-    return range(first, first + count)
-
-
 def execute_many(connection: Connection, statement: Any, columns: Mapping[str, Sequence[Any]]) -> None:
     """Run a statement once for each row of some columns of plain Python values, straight on the driver."""
     compiled: Any = statement.compile(connection, column_keys=list(columns))
-    if rows := list(zip(*(columns[name] for name in compiled.positiontup), strict=True)):
-        connection.exec_driver_sql(str(compiled), rows)
+    names = compiled.positiontup or list(columns)
+    if rows := list(zip(*(columns[name] for name in names), strict=True)):
+        named = None if compiled.positional else [dict(zip(names, row, strict=True)) for row in rows]
+        connection.exec_driver_sql(str(compiled), named or rows)
+
+
+def insert_many(connection: Connection, table: Table, columns: Mapping[str, Sequence[Any]]) -> None:
+    """Insert columns of plain Python values, by the database's quickest way."""
+    if connection.dialect.name == "sqlite":
+        execute_many(connection, table.insert(), columns)
+        return
+    names = ", ".join(map(connection.dialect.identifier_preparer.quote, columns))
+    cursor: Any = connection.connection.cursor()
+    with cursor, cursor.copy(f"COPY {table.name} ({names}) FROM STDIN") as copy:
+        for row in zip(*columns.values(), strict=True):
+            copy.write_row(row)
 
 
 def fetch_columns(connection: Connection, query: Executable) -> Iterator[dict[str, tuple[Any, ...]]]:
@@ -125,3 +133,10 @@ def fetch_columns(connection: Connection, query: Executable) -> Iterator[dict[st
         names = list(result.keys())
         while rows := result.cursor.fetchmany(_FETCH_ROWS):
             yield dict(zip(names, zip(*rows, strict=True), strict=True))
+
+
+def resume_numbering(connection: Connection, table: Table) -> None:
+    """After rows were copied in with their keys, let the table number new ones from there."""
+    if connection.dialect.name != "sqlite" and (key := table.autoincrement_column) is not None:
+        sequence = func.pg_get_serial_sequence(table.name, key.name)
+        connection.execute(select(func.setval(sequence, func.max(key))))

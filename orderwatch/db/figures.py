@@ -11,18 +11,42 @@ from orderwatch.db import tables
 from orderwatch.db.dialect import execute_many, insert_adding, listed
 from orderwatch.db.tables import AnyRow
 from orderwatch.orders import Batch, payment_failed, text_column
-from orderwatch.times import QUARTER
+from orderwatch.times import QUARTER, SECOND
 
 _TALLIES, _FLAGS, _ORDERS = tables.tallies.c, tables.flags.c, tables.orders.c
 
 
-def tally(connection: Connection, batch: Batch, sign: int = 1) -> None:
-    """Add orders to the tallies, or with a `sign` of -1 take them off."""
+def tally(connection: Connection, batch: Batch, sign: int = 1, arrived_at: Ints | int = 0) -> None:
+    """Add orders to the tallies, or with a `sign` of -1 take them off. New ones say when they arrived."""
     starts, places, counts = np.unique(batch.times // QUARTER, return_inverse=True, return_counts=True)
     failed = np.bincount(places[payment_failed(text_column(batch.orders, "status"))], minlength=len(starts))
     columns = {"start": starts * QUARTER, "orders": sign * counts, "failed": sign * failed}
-    statement = insert_adding(tables.tallies, "orders", "failed")
+    delays = np.maximum(arrived_at - batch.times, 0) // SECOND
+    columns["late_seconds"] = np.bincount(places, delays).astype(np.int64)
+    statement = insert_adding(tables.tallies, "orders", "failed", "late_seconds")
     execute_many(connection, statement, {name: values.tolist() for name, values in columns.items()})
+
+
+def tallies_between(connection: Connection, first: int, end: int) -> Ints:
+    """Return three rows, of orders, failed ones and seconds late, with a column for each quarter."""
+    query = select(tables.tallies).where(_TALLIES.start >= first, _TALLIES.start < end)
+    starts, *counts = _columns(connection.execute(query).all(), 4)
+    filled = np.zeros((3, (end - first) // QUARTER), np.int64)
+    filled[:, (starts - first) // QUARTER] = counts
+    return filled
+
+
+def first_quarter(connection: Connection) -> int | None:
+    """Return the start of the first quarter with orders."""
+    return connection.scalar(
+        select(_TALLIES.start).where(_TALLIES.orders > 0).order_by(_TALLIES.start).limit(1)
+    )
+
+
+def latest_times(connection: Connection, until: int, count: int) -> Ints:
+    """Return when the last orders up to a moment were placed, the latest first."""
+    query = select(_ORDERS.placed_at).where(_ORDERS.placed_at <= until).order_by(_ORDERS.placed_at.desc())
+    return np.array(connection.scalars(query.limit(count)).all(), np.int64)
 
 
 def daily_counts(connection: Connection, bounds: Sequence[int]) -> Ints:
@@ -74,6 +98,28 @@ def latest_decided(connection: Connection, limit: int) -> Sequence[AnyRow]:
     return [
         row for v in fields.JUDGEMENTS for row in connection.execute(query.where(_FLAGS.verdict == v)).all()
     ]
+
+
+def verdicts_by_model(connection: Connection, first_model: int) -> dict[tuple[int, str], int]:
+    """Count the judged flags of each version from one on, by their verdict."""
+    query = select(_FLAGS.model_id, _FLAGS.verdict, func.count()).group_by(_FLAGS.model_id, _FLAGS.verdict)
+    query = query.where(_FLAGS.verdict.in_(fields.JUDGEMENTS), _FLAGS.model_id >= first_model, ~_FLAGS.audit)
+    return {(model_id, verdict): count for model_id, verdict, count in connection.execute(query)}
+
+
+def latest_scores(connection: Connection, count: int) -> list[float]:
+    """Return the scores among the orders last stored."""
+    scores = connection.scalars(select(_ORDERS.score).order_by(_ORDERS.pk.desc()).limit(count))
+    return [score for score in scores.all() if score is not None]
+
+
+def judged_chances(connection: Connection, count: int) -> list[tuple[float, bool]]:
+    """Return the chance that the latest judged flags showed until then, and whether each was confirmed."""
+    query = select(_FLAGS.chance, _FLAGS.verdict).where(
+        _FLAGS.verdict.in_(fields.JUDGEMENTS), _FLAGS.chance >= 0
+    )
+    found = connection.execute(query.order_by(_FLAGS.id.desc()).limit(count))
+    return [(chance, verdict == "confirmed") for chance, verdict in found]
 
 
 def _columns(rows: Sequence[AnyRow], width: int) -> Ints:

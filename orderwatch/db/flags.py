@@ -7,7 +7,8 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, case, delete, func, select, update
 
 from orderwatch.db import tables
-from orderwatch.db.dialect import among, insert_new, listed, reserve_keys
+from orderwatch.db.dialect import among, insert_new, listed
+from orderwatch.db.marks import reserve_keys
 from orderwatch.db.tables import AnyRow
 
 _FLAGS, _CAUSES, _ORDERS = tables.flags.c, tables.flag_causes.c, tables.orders.c

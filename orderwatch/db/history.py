@@ -6,6 +6,7 @@ from sqlalchemy import ColumnElement, Connection, and_, func, select, true
 
 from orderwatch.db import tables
 from orderwatch.db.dialect import among, listed
+from orderwatch.times import HISTORY_AFTER, Span
 
 _ORDERS, _IDENTITIES = tables.orders.c, tables.identities.c
 PENDING = _ORDERS.scored_version < _ORDERS.version
@@ -15,18 +16,24 @@ _SPARE_ORDERS = 1000
 
 
 def next_pending(
-    connection: Connection, limit: int, held_sources: Sequence[int], only: Sequence[int] | None = None
+    connection: Connection,
+    limit: int,
+    held_sources: Sequence[int],
+    only: Sequence[int] | None = None,
+    taken: Sequence[Span] = (),
 ) -> list[tuple[int, int]]:
-    """Return the key and time of the earliest waiting orders, or of those among `only`.
+    """Return the key and time of the earliest waiting orders, outside `taken` spans or among `only`.
 
     They are cut short where they lie far apart, since every order in between is loaded as their history.
     """
     free = _ORDERS.source_id.is_(None) | _ORDERS.source_id.not_in(held_sources) if held_sources else true()
-    chosen = free if only is None else among(_ORDERS.pk, only)
+    chosen = free & outside(taken) if only is None else among(_ORDERS.pk, only)
     query = (
         select(_ORDERS.pk, _ORDERS.placed_at).where(PENDING, chosen).order_by(_ORDERS.placed_at).limit(limit)
     )
     pending = [(pk, placed_at) for pk, placed_at in connection.execute(query)]
+    end = min((first for first, _ in taken if pending and first > pending[0][1]), default=None)
+    pending = pending if end is None else [each for each in pending if each[1] < end]
     while len(pending) > 1 and more_than(
         connection, 2 * len(pending) + _SPARE_ORDERS, placed(pending[0][1], pending[-1][1])
     ):
@@ -39,6 +46,16 @@ def placed(first: int, last: int) -> ColumnElement[bool]:
     return _ORDERS.placed_at.between(first, last)
 
 
+def recent_among(pks: Iterable[int]) -> ColumnElement[bool]:
+    """Return the condition for those of some orders that were not yet history when they arrived."""
+    return among(_ORDERS.pk, pks) & (_ORDERS.received_at - _ORDERS.placed_at <= HISTORY_AFTER)
+
+
+def outside(spans: Iterable[Span]) -> ColumnElement[bool]:
+    """Return the condition for orders placed in none of some spans."""
+    return and_(true(), *(~placed(*span) for span in spans))
+
+
 def placed_from(first: int) -> ColumnElement[bool]:
     """Return the condition for orders placed at or after a moment."""
     return _ORDERS.placed_at >= first
@@ -46,7 +63,11 @@ def placed_from(first: int) -> ColumnElement[bool]:
 
 def keys_placed(connection: Connection, first: int, last: int) -> list[int]:
     """Return the keys of the orders placed in a span of time, oldest first."""
-    return list(connection.scalars(select(_ORDERS.pk).where(placed(first, last)).order_by(_ORDERS.placed_at)))
+    return list(
+        connection.scalars(
+            select(_ORDERS.pk).where(placed(first, last)).order_by(_ORDERS.placed_at, _ORDERS.pk)
+        )
+    )
 
 
 def keys_where(connection: Connection, where: ColumnElement[bool]) -> list[int]:
@@ -63,6 +84,11 @@ def start_of_latest(connection: Connection, count: int, where: ColumnElement[boo
     """Return when the latest `count` orders that meet a condition begin."""
     query = select(_ORDERS.placed_at).where(where).order_by(_ORDERS.placed_at.desc())
     return connection.scalar(query.offset(count - 1).limit(1)) or 0
+
+
+def newest_time(connection: Connection) -> int:
+    """Return when the latest order was placed, or 0."""
+    return start_of_latest(connection, 1, true())
 
 
 def sharing_before(keys: Iterable[int], before: int, depth: int, since: int = 0) -> ColumnElement[bool]:

@@ -1,23 +1,53 @@
 """Model versions."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, func, select, update
 
 from orderwatch.db import tables
 from orderwatch.db.dialect import among
 from orderwatch.db.tables import AnyRow
+
+# The mark that has the id of the version that someone has rolled back to.
+HELD = "model held"
 
 _MODELS = tables.models.c
 # Older versions keep their summary, which is all that their flags and scores refer to.
 _VERSIONS_WITH_ARRAYS = 30
 
 
-def latest_model(connection: Connection) -> AnyRow | None:
-    """Return the current version's id, time, recipe and count of known orders."""
+def current_model(connection: Connection) -> AnyRow | None:
+    """Return the id, time, recipe and count of known orders of the version held, or else the newest."""
+    held = select(tables.marks.c.at).where(tables.marks.c.name == HELD).scalar_subquery()
+    newest = select(func.max(_MODELS.id)).scalar_subquery()
     query = select(_MODELS.id, _MODELS.trained_at, _MODELS.recipe, _MODELS.orders_known)
-    return connection.execute(query.order_by(_MODELS.id.desc()).limit(1)).first()
+    query = query.add_columns(held.is_not(None).label("is_held"))
+    return connection.execute(query.where(_MODELS.id == func.coalesce(held, newest))).first()
+
+
+def newest_id(connection: Connection) -> int:
+    """Return the id of the version fitted last, or 0."""
+    return connection.scalar(select(func.max(_MODELS.id))) or 0
+
+
+def restorable_models(connection: Connection) -> Sequence[AnyRow]:
+    """Return the versions that still have their arrays, newest first, each with its count of `orders`."""
+    kept = (column for column in _MODELS if column.name not in ("arrays", "summary"))
+    query = select(*kept, _MODELS.summary["orders"].as_integer().label("orders"))
+    query = query.where(_MODELS.arrays.is_not(None)).order_by(_MODELS.id.desc())
+    return connection.execute(query.limit(_VERSIONS_WITH_ARRAYS)).all()
+
+
+def count_scores(connection: Connection, model_id: int, scored: int, flagged: int) -> None:
+    """Add to the orders that a version has scored, and to those that reached its line."""
+    counts = {"scored": _MODELS.scored + scored, "flagged": _MODELS.flagged + flagged}
+    connection.execute(update(tables.models).where(_MODELS.id == model_id).values(counts))
+
+
+def replace_arrays(connection: Connection, model_id: int, arrays: bytes) -> None:
+    """Change the part of a version that is arrays."""
+    connection.execute(update(tables.models).where(_MODELS.id == model_id).values(arrays=arrays))
 
 
 def model_summary(connection: Connection, model_id: int) -> dict[str, Any]:
@@ -41,7 +71,6 @@ def model_arrays(connection: Connection, model_id: int) -> bytes:
 def add_model(connection: Connection, **values: Any) -> int:
     """Store a version, which becomes the current one, and return its id."""
     model_id = connection.execute(tables.models.insert().values(values).returning(_MODELS.id)).scalar_one()
-    connection.execute(
-        update(tables.models).where(_MODELS.id == model_id - _VERSIONS_WITH_ARRAYS).values(arrays=None)
-    )
+    kept = select(_MODELS.id).order_by(_MODELS.id.desc()).offset(_VERSIONS_WITH_ARRAYS).limit(1)
+    connection.execute(update(tables.models).where(_MODELS.id == kept.scalar_subquery()).values(arrays=None))
     return model_id

@@ -11,7 +11,8 @@ from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, dele
 from orderwatch import fields
 from orderwatch.arrays import Floats, Ints
 from orderwatch.db import tables
-from orderwatch.db.dialect import among, execute_many, fetch_columns, insert_new, reserve_keys
+from orderwatch.db.dialect import among, execute_many, fetch_columns, insert_many, insert_new
+from orderwatch.db.marks import reserve_keys
 from orderwatch.db.tables import AnyRow
 from orderwatch.orders import Batch, Record, python_values, typed_column
 
@@ -84,7 +85,7 @@ def insert_orders(connection: Connection, batch: Batch, source_id: int | None, n
     pks = reserve_keys(connection, _ORDERS.pk, len(batch))
     columns = _columns(batch.orders, tables.orders)
     columns |= {"pk": pks, "source_id": [source_id] * len(batch), "received_at": [now] * len(batch)}
-    execute_many(connection, tables.orders.insert(), columns)
+    insert_many(connection, tables.orders, columns)
     _insert_lines(connection, batch, np.array(pks, np.int64))
     return np.array(pks, np.int64)
 
@@ -119,6 +120,13 @@ def pending_versions(connection: Connection, pks: Iterable[int]) -> set[tuple[in
     }
 
 
+def make_pending(connection: Connection, pks: Iterable[int]) -> None:
+    """Have some orders scored again, as if they had been edited."""
+    connection.execute(
+        update(tables.orders).where(among(_ORDERS.pk, pks)).values(version=_ORDERS.version + 1)
+    )
+
+
 def save_scores(
     connection: Connection, pks: Ints, scores: Floats, detectors: Floats, profiles: Floats, model_id: int
 ) -> None:
@@ -139,7 +147,7 @@ def _packed(rows: Floats, dtype: str) -> list[bytes]:
 def _insert_lines(connection: Connection, batch: Batch, pks: Ints) -> None:
     positions = np.arange(len(batch.lines)) - batch.line_bounds[batch.owners]
     columns = {"order_pk": pks[batch.owners].tolist(), "position": positions.tolist()}
-    execute_many(connection, tables.lines.insert(), _columns(batch.lines, tables.lines) | columns)
+    insert_many(connection, tables.lines, _columns(batch.lines, tables.lines) | columns)
 
 
 def _identity_rows(keys: Mapping[str, Ints], times: Ints, pks: Ints) -> dict[str, list[int]]:

@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Select, delete, exists, func, select
 
 from orderwatch import fields
-from orderwatch.db import tables, verdicts
+from orderwatch.db import marks, tables, verdicts
 from orderwatch.db.dialect import among, contains_text
 from orderwatch.db.flags import RANK, Tier
 from orderwatch.db.tables import AnyRow
@@ -88,7 +88,7 @@ def count_open(connection: Connection) -> dict[int, int]:
 
 def latest_flag_id(connection: Connection) -> int:
     """Return the id of the last flag raised, or 0."""
-    return connection.scalar(select(func.max(_FLAGS.id))) or 0
+    return marks.last_key(connection, _FLAGS.id)
 
 
 def count_newer(connection: Connection, flag_id: int) -> int:

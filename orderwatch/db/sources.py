@@ -21,8 +21,10 @@ def all_sources(connection: Connection) -> Sequence[AnyRow]:
 
 
 def stamps(connection: Connection) -> dict[str, str | None]:
-    """Return each file's size and time as they were when it was last read to its end."""
-    return dict(connection.execute(select(_SOURCES.name, _SOURCES.stamp)).all())
+    """Return each file's size and time as they were when it was last read to its end, and then released."""
+    return dict(
+        connection.execute(select(_SOURCES.name, _SOURCES.stamp).where(_SOURCES.held_until.is_(None))).all()
+    )
 
 
 def hold_sources(connection: Connection, names: Sequence[str], kind: str, until: int | None) -> None:
@@ -41,6 +43,23 @@ def abandoned_names(connection: Connection, since: int) -> list[str]:
     return list(
         connection.scalars(select(_SOURCES.name).where(_SOURCES.partly_stored, _SOURCES.last_read_at < since))
     )
+
+
+def last_read(connection: Connection) -> int:
+    """Return when any source was last read, or 0."""
+    return connection.scalar(select(func.max(_SOURCES.last_read_at))) or 0
+
+
+def first_delivery(connection: Connection) -> int | None:
+    """Return when the very first order arrived."""
+    return connection.scalar(select(func.min(_SOURCES.first_order_at)))
+
+
+def regular_sources(connection: Connection, span: int, orders: int) -> Sequence[AnyRow]:
+    """Return the sources that have brought at least some orders, over at least a span of time."""
+    lasting = _SOURCES.last_order_at - _SOURCES.first_order_at >= span
+    steady = 4 * _SOURCES.longest_pause <= _SOURCES.last_order_at - _SOURCES.first_order_at
+    return connection.execute(select(tables.sources).where(lasting, steady, _SOURCES.orders >= orders)).all()
 
 
 def find_source(connection: Connection, name: str) -> AnyRow | None:

@@ -7,7 +7,8 @@ from sqlalchemy import ColumnElement, Connection, Select, and_, exists, func, se
 
 from orderwatch import fields
 from orderwatch.db import tables
-from orderwatch.db.dialect import among, reserve_keys
+from orderwatch.db.dialect import among
+from orderwatch.db.marks import reserve_keys
 from orderwatch.db.tables import AnyRow
 
 OrderKey = tuple[str, str]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from itertools import accumulate, count
+from itertools import accumulate
 from random import Random
 
 from orderwatch.money import SCALE
@@ -87,7 +87,7 @@ class Shop:
         self.customers: list[Customer] = []
         self.cafes: list[Customer] = []
         self.placed: dict[str, list[Record]] = {}
-        self._customer_numbers, self._order_numbers = count(1001), count(100_001)
+        self._last_customer, self._last_order = 1000, 100_000
 
     def orders_between(self, start: int, end: int) -> Iterator[Record]:
         """Yield the orders of a span of time, in time order."""
@@ -125,7 +125,8 @@ class Shop:
 
     def stranger(self, moment: int) -> Customer:
         """Return someone who has never ordered."""
-        random, number = self.random, next(self._customer_numbers)
+        self._last_customer += 1
+        random, number = self.random, self._last_customer
         country = random.choices(("GB", "IE", "DE", "FR", "NL"), (90, 5, 2, 2, 1))[0]
         mailbox = f"{random.choice(_WORDS)}.{random.choice(_WORDS)}{number}"
         area = f"Z{random.choice('ABCDEFGH')}{random.randint(1, 99)}"
@@ -170,8 +171,9 @@ class Shop:
         discount = round(goods / 10, -2) if coupon else 0
         shipping_fee = 0 if goods >= 30 * SCALE else 35_000
         details = {name: value for name, value in vars(customer).items() if name not in ("appetite", "trade")}
+        self._last_order += 1
         return {
-            "order_id": str(next(self._order_numbers)),
+            "order_id": str(self._last_order),
             "store": "default",
             "placed_at": moment,
             "status": "paid",

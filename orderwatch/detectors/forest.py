@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+lazy from sklearn import ensemble
 
 from orderwatch.arrays import Arrays, Floats, Ints
 from orderwatch.compiled import compiled
@@ -24,7 +25,6 @@ class IsolationForest(ArrayDetector):
         self.seed = seed
 
     def _learn(self, rows: Floats) -> Arrays:
-        from sklearn import ensemble  # Slow to import, and not needed for scoring.
 
         sample = min(self.sample, len(rows))
         forest = ensemble.IsolationForest(n_estimators=self.trees, max_samples=sample, random_state=self.seed)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from multiprocessing import get_context
 from multiprocessing.connection import Connection
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any
 
 from orderwatch.monitor.config import Config
 from orderwatch.monitor.context import Context, open_context
@@ -15,8 +15,6 @@ from orderwatch.monitor.worker import give_way
 
 # Jobs this close together are a stream. A quiet shop never pays for the child's memory.
 _STREAM_SECONDS = 0.5
-
-_Result = TypeVar("_Result")
 
 
 class Clerk:
@@ -27,12 +25,12 @@ class Clerk:
         self._child: Connection | None = None
         self._is_ready, self._is_closed, self._last_job = False, False, 0.0
 
-    def do(self, job: Callable[..., _Result], *arguments: Any) -> _Result:
+    def do[Result](self, job: Callable[..., Result], *arguments: Any) -> Result:
         """Return `job(context, *arguments)`."""
         with self._turn:
             try:
                 answer = self._ask(job, arguments)
-            except (EOFError, OSError):
+            except EOFError, OSError:
                 self._child, self._is_ready, answer = None, False, None
         if isinstance(answer, Exception):
             raise answer

@@ -2,9 +2,10 @@
 
 import codecs
 import zlib
+from datetime import time
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -14,8 +15,10 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainSerializer,
     model_validator,
 )
+from sqlalchemy import URL, make_url
 
 from orderwatch import fields
 from orderwatch.errors import suggestion
@@ -26,7 +29,7 @@ def checked_zone(name: str) -> str:
     """Return a time zone's name, or raise ValueError with the nearest one."""
     try:
         return ZoneInfo(name).key
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         hint = suggestion(name, available_timezones())
         raise ValueError(
             f"there is no time zone {name!r}. "
@@ -62,6 +65,22 @@ def _columns(chosen: dict[str, str]) -> dict[str, str]:
     return chosen
 
 
+def _location(given: object) -> Path | URL:
+    if isinstance(given, Path | URL):
+        return given
+    if "://" not in str(given):
+        return Path(str(given))
+    if not str(given).startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
+        raise ValueError("give a file's name, or a URL like postgresql://orderwatch@db.example.com/shop.")
+    return make_url(str(given))
+
+
+def _spelt_out(location: Path | URL) -> str:
+    return location.render_as_string(hide_password=False) if isinstance(location, URL) else str(location)
+
+
+Location = Annotated[Any, BeforeValidator(_location), PlainSerializer(_spelt_out)]
+WebAddress = Annotated[str, Field(pattern=r"^https?://[^/\s]+\S*$")]
 Columns = Annotated[dict[str, str], AfterValidator(_columns)]
 Currency = Annotated[str, Field(pattern="^[A-Za-z]{3}$"), AfterValidator(str.upper)]
 
@@ -217,6 +236,19 @@ class Rule(Condition):
     also: list[Condition] = []
 
 
+class Alerts(_Section):
+    """When and how people are told. Apprise URLs hold secrets, so they come from the environment."""
+
+    webhook_url: WebAddress | None = None
+    heartbeat_url: WebAddress | None = None
+    digest: Literal["daily", "weekly", "off"] = "daily"
+    digest_at: time = time(8)
+    min_score: float = Field(default=0, ge=0)
+    gather_seconds: float = Field(default=30, ge=0)
+    pause_minutes: float = Field(default=10, ge=0)
+    personal_details: bool = False
+
+
 class Schedule(_Section):
     """How often things happen."""
 
@@ -258,7 +290,9 @@ class Config(_Section):
 
     timezone: Annotated[str, AfterValidator(checked_zone)] = "UTC"
     currency: Currency | None = None
-    database: Path = Path("orderwatch.db")
+    database: Location = Path("orderwatch.db")
+    backups: Path = Path("backups")
+    retention_days: int | None = Field(default=None, ge=30, le=36_500)
     sources: list[Source] = []
     webhooks: Webhooks = Webhooks()
     stripe: Stripe = Stripe()
@@ -269,6 +303,7 @@ class Config(_Section):
     flags: Flags = Flags()
     rules: list[Rule] = []
     exchange_rates: dict[Currency, Annotated[float, Field(gt=0)]] = {}
+    alerts: Alerts = Alerts()
     schedule: Schedule = Schedule()
     web: Web = Web()
     detectors: dict[str, DetectorSettings] = {}

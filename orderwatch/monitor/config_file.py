@@ -30,7 +30,9 @@ def load_config(path: Path | None = None, overrides: Sequence[str] = ()) -> Conf
         each.model_copy(update={"path": folder / each.path.expanduser()}) for each in config.file_sources
     ]
     sources += config.polled_sources
-    return config.model_copy(update={"database": folder / config.database.expanduser(), "sources": sources})
+    paths = {name: getattr(config, name) for name in ("database", "backups")}
+    placed = {name: folder / path.expanduser() for name, path in paths.items() if isinstance(path, Path)}
+    return config.model_copy(update=placed | {"sources": sources})
 
 
 def write_config(path: Path, timezone: str) -> None:

@@ -2,27 +2,26 @@
 
 import logging
 import os
+import socket
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from threading import Event, Thread
-from typing import Any, TypeVar
+from typing import Any
 from uuid import uuid4
 
-from orderwatch.db import sources, upkeep
-from orderwatch.db.database import Database
+from orderwatch.db import outbox, sources, upkeep
+from orderwatch.db.database import Database, open_database
 from orderwatch.errors import OrderwatchError, StorageError
 from orderwatch.fields import Role
 from orderwatch.monitor.config import Config
-from orderwatch.times import SECOND, Clock
+from orderwatch.times import SECOND, Clock, Span
 
 log = logging.getLogger("orderwatch")
 
 # Short, so that work goes on soon after a crash. A live holder keeps renewing it.
 LEASE = 10 * SECOND
-
-_Result = TypeVar("_Result")
 
 
 def system_clock() -> int:
@@ -65,43 +64,63 @@ class Context:
             )
         return self.cache["card key"]
 
-    def report(self, area: str, messages: Mapping[str, str]) -> None:
-        """Say what is wrong in one area now, for the pages, `status` and `/healthz`. Empty clears it."""
+    @property
+    def host(self) -> str:
+        """The name that this machine's own problems are kept under."""
+        return socket.gethostname() if self.database.shared else ""
+
+    def report(self, area: str, messages: Mapping[str, str], *, everywhere: bool = False) -> None:
+        """Say what is wrong in one area now, for the pages, `status`, `/healthz` and alerts. Empty clears it.
+
+        Each message's key is its headline, which goes into chat and so must quote nothing from an order.
+        """
+        host = "" if everywhere else self.host
         with self.database.read() as connection:
             known = {
-                each.subject: each.message for each in upkeep.all_problems(connection) if each.area == area
+                each.subject: each.message for each in upkeep.all_problems(connection, area=area, host=host)
             }
-        if known != messages:
-            for _, message in messages.items() - known.items():
-                log.warning("%s", message)
-            with self.database.write() as connection:
-                upkeep.replace_problems(connection, area, messages, self.clock())
+        if known == messages:
+            return
+        with self.database.write() as connection:
+            ended = upkeep.replace_problems(connection, area, host, messages, self.clock())
+            told = [{"headline": each.subject, "host": host} for each in ended if each.alerted]
+            outbox.enqueue(connection, outbox.EVERYWHERE, "problem.ended", told, self.clock())
+        logged = self.cache.get("failures", {}).values()
+        for message in (message for _, message in messages.items() - known.items() if message not in logged):
+            log.warning("%s", message)
 
-    def attempt(self, job: str, work: Callable[[], _Result]) -> _Result | None:
+    def attempt[Result](self, job: str, work: Callable[[], Result]) -> Result | None:
         """Do a job, and report its failure until it next succeeds."""
         failures: dict[str, str] = self.cache.setdefault("failures", {})
-        result = None
+        busy: dict[str, int] = self.cache.setdefault("busy since", {})
+        result, busy[job] = None, self.clock()
         try:
             result = work()
-            failures.pop(job, None)
+            if failures.pop(job, None):
+                log.info("%s works again", job)
         except Exception as error:  # The service outlives whatever one run raises.
             message = f"{job} failed: {error if isinstance(error, OrderwatchError) else repr(error)}"
             if failures.get(job) != message:
                 log.error("%s", message, exc_info=not isinstance(error, OrderwatchError))
             failures[job] = message
+        busy.pop(job, None)
         # If the database is what failed, this process's pages still show the failure, from the cache.
         with suppress(StorageError):
-            self.report(job, {job: failures[job]} if job in failures else {})
+            self.report(job, {f"{job} is failing": failures[job]} if job in failures else {})
         return result
 
+    def turn(self, name: str) -> AbstractContextManager[bool]:
+        """Like `lease`, for a job that only a service does. On SQLite there is just one of those."""
+        return self.lease(name) if self.database.shared else nullcontext(True)
+
     @contextmanager
-    def lease(self, name: str) -> Iterator[bool]:
-        """Yield whether this is the one process that may do a job now."""
+    def lease(self, name: str, span: Span = (0, 0)) -> Iterator[bool]:
+        """Yield whether this is the one process that may do a job, or one span of it, now."""
         holder, done = uuid4().hex, Event()
 
         def take() -> bool:
             with self.database.write() as connection:
-                return upkeep.take_lease(connection, name, holder, self.clock(), self.clock() + LEASE)
+                return upkeep.take_lease(connection, name, holder, span, self.clock(), self.clock() + LEASE)
 
         def renew() -> None:
             while not done.wait(LEASE / SECOND / 4):
@@ -119,13 +138,13 @@ class Context:
             done.set()
             renewer.join()
             with self.database.write() as connection:
-                upkeep.release_lease(connection, name, holder)
+                upkeep.release_lease(connection, holder)
 
 
 @contextmanager
 def open_context(config: Config, *, create: bool = True, clock: Clock = system_clock) -> Iterator[Context]:
     """Open the configured database, and close it afterwards."""
-    database = Database(config.database, create=create)
+    database = open_database(config.database, config.backups, create=create)
     try:
         yield Context(config, database, clock)
     finally:

@@ -62,7 +62,7 @@ def _moment(text: str | None, timezone: str, time_of_day: time) -> int | None:
             else datetime.fromisoformat(text)
         )
         return from_datetime(moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(timezone)))
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise ConfigError(f"{text!r} is not a date. Write it as 2026-01-31 or 2026-01-31T14:00.") from None
 
 

@@ -1,13 +1,13 @@
 """Raise flags, and put them into incidents."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from sqlalchemy import Connection
 
 from orderwatch.arrays import Floats
-from orderwatch.db import flags, queue, verdicts
+from orderwatch.db import flags, outbox, queue, verdicts
 from orderwatch.money import SCALE
 from orderwatch.monitor.config import Config
 from orderwatch.orders import Batch, float_column, text_column
@@ -16,9 +16,7 @@ from orderwatch.scoring.learning.learner import Learner
 from orderwatch.scoring.model import Model
 from orderwatch.scoring.reasons import Reason, topic_of
 from orderwatch.scoring.words import AUDIT, MANUAL, RULE, WATCHED
-from orderwatch.times import DAY
-
-HISTORY_AFTER = 7 * DAY
+from orderwatch.times import HISTORY_AFTER
 
 Flag = dict[str, Any]
 
@@ -64,6 +62,31 @@ def raise_flags(connection: Connection, new: Sequence[Flag], now: int) -> None:
         _link(connection, new, now)
         flags.place_flags(connection, pks)
         queue.index_for_search(connection, pks)
+        announce_flags(connection, "flag.raised", (flag for flag in new if flag["open"]), now)
+
+
+def replace_flags(connection: Connection, pks: Sequence[int], new: Sequence[Flag], now: int) -> None:
+    """Withdraw the flags of orders that have been scored again, and raise any new ones."""
+    before = flags.live_flags(connection, pks)
+    flags.withdraw_flags(connection, list(before), now)
+    raise_flags(connection, new, now)
+    again = {flag["order_pk"] for flag in new if flag.get("open")}
+    gone = (
+        flag._asdict() for pk, flag in before.items() if flag.open and not flag.manual and pk not in again
+    )
+    announce_flags(connection, "flag.withdrawn", gone, now)
+
+
+def announce_flags(connection: Connection, event: str, changed: Iterable[Flag], now: int) -> None:
+    """Put flags in the outbox. Those on history and random checks alert no one."""
+    facts = [
+        {name: flag[name] for name in ("order_pk", "priority")}
+        for flag in changed
+        if flag["recent"] and not flag["audit"]
+    ]
+    outbox.enqueue(
+        connection, outbox.EVERYWHERE if event == "flag.raised" else [outbox.WEBHOOK], event, facts, now
+    )
 
 
 def flag_chances(

@@ -86,9 +86,19 @@ def ingest_file(
             whole = np.flatnonzero(reading.batch.orders["row"] != file.last_order_row)
             reading = replace(reading, batch=reading.batch.take(whole))
         intake.take(reading, partly_stored=True)
-    intake.note(partly_stored=False, position=asdict(file.position()), stamp=stamp if complete else None)
+        if context.stopping.is_set() and not reading.is_last:
+            complete = False
+            break
+    else:
+        intake.note(partly_stored=False, position=asdict(file.position()), stamp=stamp if complete else None)
     report = FileReport(
-        path, intake.orders, file.layout, list(intake.extras), intake.rejected, intake.payments
+        path,
+        intake.orders,
+        file.layout,
+        list(intake.extras),
+        intake.rejected,
+        intake.payments,
+        intake.expired,
     )
     return Stored(report, len(intake.new), len(intake.edited), complete)
 

@@ -15,8 +15,10 @@ from orderwatch import fields
 from orderwatch.db import payments, sources
 from orderwatch.fields import Role
 from orderwatch.monitor.context import Context
+from orderwatch.monitor.forgotten import ERASED_ROW, naming_forgotten
 from orderwatch.monitor.payments import payments_in, stripe_is_payments
 from orderwatch.monitor.recipe import extra_columns
+from orderwatch.monitor.retention import retained
 from orderwatch.monitor.storing import store_orders
 from orderwatch.orders import Batch, Rejected
 from orderwatch.sources.presets import platform_of
@@ -52,7 +54,7 @@ class Intake:
     ) -> None:
         self._context, self._name, self._kind, self._store, self._digest = context, name, kind, store, digest
         self._texts = Counter[str]()
-        self.orders = self.payments = 0
+        self.orders = self.payments = self.expired = 0
         # The rows of the orders that were new, and of those that changed one.
         self.new, self.edited = array("q"), array("q")
         self.rejected: list[Rejected] = []
@@ -63,7 +65,9 @@ class Intake:
 
         That goes in with the last, so that it is never ahead of the orders.
         """
-        database, batch = self._context.database, reading.batch
+        database, batch = self._context.database, retained(self._context, reading.batch)
+        expired = len(reading.batch) - len(batch)
+        self.expired += expired
         if platform_of(reading.layout.preset) == "stripe" and stripe_is_payments(self._context):
             with database.write() as connection:
                 self.payments += payments.save_payments(
@@ -90,7 +94,7 @@ class Intake:
                     # Every row of a file is accounted for. A platform's drafts are only counted.
                     kept = reading.skipped if self._kind in ("file", "upload") else []
                     self._reject(connection, source.id, [*reading.rejected(Batch.concat(clashes)), *kept])
-                    values["skipped"] = source.skipped + len(reading.skipped) - len(kept)
+                    values["skipped"] = source.skipped + len(reading.skipped) - len(kept) + expired
                 held = {"held_until": now + _HOLD} if source.held_until else {}
                 sources.update_source(connection, source.id, last_read_at=now, **values, **held)
 
@@ -137,7 +141,10 @@ class Intake:
             self._texts[each.text] += 1
             key = f"{self._store}\n{self._texts[each.text]}\n{each.text}"
             rows.append(asdict(each) | where | {"fingerprint": hashlib.sha256(key.encode()).hexdigest()})
-        sources.add_rejected(connection, rows)
+        named = naming_forgotten(connection, [f"{each.text}\n{each.others}" for each in rejected])
+        sources.add_rejected(
+            connection, [row | ERASED_ROW if gone else row for row, gone in zip(rows, named, strict=True)]
+        )
         self.rejected += rejected
 
 
@@ -149,6 +156,13 @@ def _progress(source: Any, chunk: Batch, new: Batch, now: int) -> dict[str, Any]
         if frame[name].count()
     }
     values = {"fields": sorted(filled.union(source.fields)), "orders": source.orders + len(new)}
+    if len(new):
+        pause = max(source.longest_pause, now - (source.last_order_at or now))
+        values |= {
+            "first_order_at": source.first_order_at or now,
+            "last_order_at": now,
+            "longest_pause": pause,
+        }
     if len(new) and (newest := int(new.times.max())) > (source.newest_at or 0):
         values |= {"newest_at": newest, "lag": max(0, now - newest)}
     return values

@@ -68,11 +68,11 @@ def _lessons(connection: Connection, model: Model) -> Lessons | None:
     judged = only_scored(orders.load_by_keys(connection, sorted(standing), *CASE_COLUMNS))
     if not len(judged):
         return None
-    pks, last = orders.keys_of(judged).tolist(), upkeep.count_orders(connection)
+    pks, last = orders.keys_of(judged).tolist(), upkeep.count_received(connection)
     unjudged = np.setdiff1d(np.arange(max(1, min(pks[0], last - _LEAST_POPULATION)), last + 1), pks, True)
     sample = background_sample(unjudged).tolist()
     # A flag that is open, or was closed without judging, must not be taken for a fine order.
-    sample = sorted(sample - flags.live_flags(connection, sample).keys())
+    sample = sorted(orders.names_of(connection, sample).keys() - flags.live_flags(connection, sample).keys())
     background = orders.load_by_keys(connection, sample, *CASE_COLUMNS)
     cases = cases_of(Batch.concat([judged, only_scored(background)]), model)
 

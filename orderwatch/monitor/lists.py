@@ -7,7 +7,7 @@ import numpy as np
 from sqlalchemy import true
 
 from orderwatch import fields
-from orderwatch.db import history, learning, lists, orders, verdicts
+from orderwatch.db import history, learning, lists, orders, stream, verdicts
 from orderwatch.errors import InputError
 from orderwatch.monitor.config import Rule
 from orderwatch.monitor.context import Context
@@ -15,7 +15,7 @@ from orderwatch.monitor.recipe import shop_rules
 from orderwatch.orders import Batch, Record
 from orderwatch.scoring.identities import BUYER_FIELDS
 from orderwatch.scoring.policy import PRODUCT, Entry, Policy, column_of, matches
-from orderwatch.scoring.timeline import Timeline
+from orderwatch.scoring.timeline import Sale, Timeline
 from orderwatch.times import DAY
 
 LISTS = ("watch", "trust")
@@ -39,11 +39,12 @@ class Preview:
 
 
 def current_policy(context: Context) -> Policy:
-    """Return the lists and rules in force."""
+    """Return the lists, rules and sales in force."""
     with context.database.read() as connection:
-        kept = lists.kept_entries(connection)
+        kept, declared = lists.kept_entries(connection), stream.all_sales(connection)
+    sales = [Sale(*(getattr(each, name) for name in Sale._fields)) for each in declared]
     entries = [Entry(*(getattr(each, name) for name in Entry._fields)) for each in kept]
-    return Policy(entries, shop_rules(context.config.rules))
+    return Policy(entries, shop_rules(context.config.rules), sales)
 
 
 def listable_fields(context: Context) -> list[str]:

@@ -18,6 +18,7 @@ from orderwatch.sources.reader import read_tables
 from orderwatch.sources.records import parse_json, records_in
 from orderwatch.sources.sql import Query, changed_rows
 from orderwatch.times import HOUR
+lazy from orderwatch.sources.woocommerce import changed_orders
 
 _KAFKA_WAIT_SECONDS = 0.5
 
@@ -35,6 +36,11 @@ class Poller:
         if isinstance(source, KafkaSource):
             self._consume(source)
             return
+        with self._context.turn(f"reading {source.name}") as ours:
+            if ours:
+                self._poll_from_position(source)
+
+    def _poll_from_position(self, source: WooCommerceSource | SqlSource) -> None:
         with self._context.database.read() as connection:
             record = sources.find_source(connection, source.name)
         cursor = (record and record.position) or {}
@@ -57,7 +63,6 @@ class Poller:
         return os.environ.get(f"{self.source.secrets}_{suffix}") or None
 
     def _fetch(self, source: WooCommerceSource, cursor: dict[str, Any]) -> None:
-        from orderwatch.sources.woocommerce import changed_orders
 
         key, secret = self._secret("CONSUMER_KEY"), self._secret("CONSUMER_SECRET")
         if not key or not secret:

@@ -5,14 +5,21 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, true
+from sqlalchemy import Connection
 
 from orderwatch.db import flags, history, learning, models, orders, verdicts
 from orderwatch.monitor.context import Context
-from orderwatch.monitor.flagging import Flag, flag_chances, new_flag, order_values, raise_flags
+from orderwatch.monitor.flagging import (
+    Flag,
+    announce_flags,
+    flag_chances,
+    new_flag,
+    order_values,
+    raise_flags,
+)
 from orderwatch.monitor.lessons import CASE_COLUMNS, Taught, cases_of, current_learner, only_scored
 from orderwatch.monitor.lists import current_policy
-from orderwatch.monitor.training import current_version
+from orderwatch.monitor.training import Version, current_version
 from orderwatch.orders import Batch
 from orderwatch.scoring.identities import DEPTH
 from orderwatch.scoring.incidents import find_causes
@@ -34,19 +41,23 @@ _CHUNK = 2000
 def rank_queue(context: Context) -> None:
     """Bring the priorities of undecided flags up to date. This is quick when they are."""
     with context.database.read() as connection:
-        state, latest = learning.learning_state(connection), models.latest_model(connection)
+        state, latest = learning.learning_state(connection), models.current_model(connection)
     if not state and context.config.rules:
         with context.database.write() as connection:
             learning.mark_changed(connection)
             state = learning.learning_state(connection)
     if not state or not latest or state.ranked_for == _stamp(context, state.revision, latest.id):
         return
-    if not (version := current_version(context)):
-        return
+    with context.turn("ranking") as ours:
+        if ours and (version := current_version(context)):
+            _rank(context, version, state.spread_through)
+
+
+def _rank(context: Context, version: Version, spread_through: int) -> None:
     taught = current_learner(context, version)
     with context.database.read() as connection:
         undecided = flags.undecided_keys(connection, _QUIETED_KEPT_IN_VIEW)
-        suspects = _suspects(connection, taught, state.spread_through)
+        suspects = _suspects(connection, taught, spread_through)
     for pks, work in ((undecided, _rank_again), (suspects, _raise_suspects)):
         for start in range(0, len(pks), _CHUNK):
             with context.database.read() as connection:
@@ -90,7 +101,7 @@ def _suspects(connection: Connection, taught: Taught, after_id: int) -> list[int
     keys = {
         key for field in frauds.identities for key in frauds.keys(field)[frauds.personal(field) > 0].tolist()
     }
-    since = history.start_of_latest(connection, 1, true()) - LOOK_BACK
+    since = history.newest_time(connection) - LOOK_BACK
     pks = history.keys_where(connection, history.sharing_before(keys - {0}, NOW, DEPTH, since))
     judged = {pk for pk, log in verdicts.logs_of(connection, pks).items() if verdicts.standing(log)}
     return sorted(set(pks) - judged - flags.live_flags(connection, pks).keys())
@@ -112,9 +123,9 @@ def _rank_again(context: Context, batch: Batch, model: Model, learner: Learner |
     for at, rulings in current_policy(context).rulings(cases.timeline, cases.rows).items():
         priority[at], ruling = ruled(priority[at], model.line, with_learned(own[at], learned[at]), rulings)
         learned[at] = ruling + learned[at]
-    reasons = list(map(with_learned, own, learned))
+    reasons = list(map(with_learned, own, learned, strict=True))
     chances, values = flag_chances(learner, priority, reasons), order_values(batch, context.config, model)
-    changes, now = [], context.clock()
+    changes, flipped, now = [], [], context.clock()
     for at, (pk, version) in enumerate(zip(pks, batch.orders["version"].tolist(), strict=True)):
         flag = live.get(pk)
         if flag and flag.order_version == version and not flag.verdict and not flag.manual:
@@ -132,10 +143,13 @@ def _rank_again(context: Context, batch: Batch, model: Model, learner: Learner |
             }
             if any(getattr(flag, name) != value for name, value in change.items()):
                 changes.append(change | {"flag_id": flag.id})
+                flipped += [flag._asdict() | {"priority": change["priority"]}] * (flag.quieted != quieted)
     if changes:
         with context.database.write_chunk() as connection:
             flags.update_undecided(connection, changes)
             flags.elect_leaders(connection, pks)
+            announce_flags(connection, "flag.raised", (f for f in flipped if f["quieted"]), now)
+            announce_flags(connection, "flag.withdrawn", (f for f in flipped if not f["quieted"]), now)
 
 
 def _raise_suspects(context: Context, batch: Batch, model: Model, learner: Learner | None) -> None:

@@ -13,6 +13,7 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+lazy import xlsxwriter
 
 from orderwatch import fields, money
 from orderwatch.arrays import Floats, Mask
@@ -144,7 +145,6 @@ def _jsonl(tables: Iterator[pd.DataFrame]) -> Iterator[bytes]:
 
 
 def _xlsx(tables: Iterator[pd.DataFrame]) -> Iterator[bytes]:
-    import xlsxwriter
 
     first = next(tables)
     with TemporaryFile() as file:

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from orderwatch import fields
-from orderwatch.db import flags, holds, learning, orders, queue, verdicts
+from orderwatch.db import flags, history, holds, learning, orders, outbox, queue, verdicts
 from orderwatch.errors import ConflictError, InputError, suggestion
 from orderwatch.monitor.context import Context
 
@@ -87,4 +87,8 @@ def record(connection: Connection, entries: Sequence[Mapping[str, Any]]) -> rang
     for verdict, pks in by_verdict.items():
         holds.release(connection, pks)
         flags.set_verdict(connection, pks, verdict)
+    if logs:
+        recent = history.keys_where(connection, history.recent_among(logs))
+        facts = [{"order_pk": pk, "verdict_id": e.id} for pk in recent for e in logs[pk] if e.id in ids]
+        outbox.enqueue(connection, [outbox.WEBHOOK], "verdict.given", facts, entries[-1]["given_at"])
     return ids

@@ -47,6 +47,7 @@ class FileReport:
     extras: list[str]
     rejected: list[Rejected]
     payments: int = 0
+    expired: int = 0
 
 
 @dataclass(frozen=True)

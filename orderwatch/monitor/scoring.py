@@ -1,6 +1,7 @@
 """Score the orders that wait, and raise their flags."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,10 @@ from sqlalchemy import Connection
 
 from orderwatch import fields
 from orderwatch.arrays import Ints
-from orderwatch.db import flags, history, learning, orders, sources, upkeep, verdicts
+from orderwatch.db import flags, history, learning, models, orders, sources, upkeep, verdicts
 from orderwatch.monitor.config import Config
 from orderwatch.monitor.context import Context
-from orderwatch.monitor.flagging import Flag, flag_chances, new_flag, order_values, raise_flags
+from orderwatch.monitor.flagging import Flag, flag_chances, new_flag, order_values, replace_flags
 from orderwatch.monitor.lessons import Taught, current_learner
 from orderwatch.monitor.lists import current_policy
 from orderwatch.monitor.recipe import model_recipe
@@ -24,14 +25,17 @@ from orderwatch.scoring.score import Scores, score_orders, screen_orders
 from orderwatch.scoring.words import AUDIT
 
 _LARGEST_BATCH = 400_000
+_LARGEST_CLAIM = 10_000
 _SMALLEST_STEP = 10_000
 _COMMIT_ORDERS = 15_000
 # Where a flag ranks before there is a model to score it.
 _UNSCORED_PRIORITY = 5.0
 
 
-def score_pending(context: Context, only: Sequence[int] | None = None) -> int:
+def score_pending(context: Context, only: Sequence[int] | None = None, *, sharing: bool = False) -> int:
     """Score every waiting order, or `only` some, oldest first, and return how many were.
+
+    When `sharing` the work with other processes, the orders that they have claimed are left to them.
 
     A backlog far larger than the model's history is scored in steps, with a refit between them on what
     has been scored, so that a model from a small trial does not judge years of orders.
@@ -45,21 +49,47 @@ def score_pending(context: Context, only: Sequence[int] | None = None) -> int:
         _screen(context)
     while version and not context.stopping.is_set():
         step = max(_SMALLEST_STEP, 2 * version.model.orders)
-        batch, earlier = _next_batch(context, min(step, _LARGEST_BATCH), version.model.roles, only)
-        if not len(batch):
-            break
-        if since_fit >= step:
-            version, since_fit = refit(context) or version, 0
-            continue
-        taught = _taught(context, version)
-        learner, policy = taught.learner if taught else None, current_policy(context)
-        scores = score_orders(batch, earlier, version.model, learner=learner, policy=policy)
-        report_detectors(context, version.model)
-        for start in range(0, len(batch), _COMMIT_ORDERS):
-            positions = np.arange(start, min(start + _COMMIT_ORDERS, len(batch)))
-            committed = _commit(context, batch, positions, scores, version, taught)
-            done, since_fit = done + committed, since_fit + committed
+        with _claimed(context) if sharing else nullcontext(only) as chosen:
+            batch, earlier = _next_batch(context, min(step, _LARGEST_BATCH), version.model.roles, chosen)
+            if not len(batch):
+                break
+            if since_fit >= step:
+                version, since_fit = refit(context, "growth") or version, 0
+                continue
+            committed = _score(context, batch, earlier, version)
+        done, since_fit = done + committed, since_fit + committed
+        version = current_version(context) or version  # Someone may have rolled back meanwhile.
     return done
+
+
+@contextmanager
+def _claimed(context: Context) -> Iterator[list[int]]:
+    """Yield the earliest waiting orders that nobody else is scoring, with a lease on their span of time."""
+    while True:
+        with context.database.read() as connection:
+            held = sources.held_sources(connection, context.clock())
+            taken = upkeep.leased_spans(connection, "scoring", context.clock())
+            pending = history.next_pending(connection, _LARGEST_CLAIM, held, taken=taken)
+        with (
+            context.lease("scoring", (pending[0][1], pending[-1][1]))
+            if pending
+            else nullcontext(True) as ours
+        ):
+            if ours:
+                yield [pk for pk, _ in pending]
+                return
+
+
+def _score(context: Context, batch: Batch, earlier: Batch, version: Version) -> int:
+    taught = _taught(context, version)
+    learner, policy = taught.learner if taught else None, current_policy(context)
+    version.model.ensemble.try_again()
+    scores = score_orders(batch, earlier, version.model, learner=learner, policy=policy)
+    report_detectors(context, version.model)
+    chunks = (
+        np.arange(at, min(at + _COMMIT_ORDERS, len(batch))) for at in range(0, len(batch), _COMMIT_ORDERS)
+    )
+    return sum(_commit(context, batch, positions, scores, version, taught) for positions in chunks)
 
 
 def _taught(context: Context, version: Version) -> Taught | None:
@@ -133,9 +163,11 @@ def _commit(
         if version:
             results = (scores.score[positions], scores.detectors[positions], scores.profiles[positions])
             orders.save_scores(connection, pks[positions], *results, version.id)
+            over = int((scores.score[positions] >= version.model.line).sum())
+            models.count_scores(connection, version.id, len(positions), over)
             _note_lessons(connection, pks[positions].tolist(), taught)
-        flags.withdraw_flags(connection, pks[positions].tolist(), now)
-        raise_flags(connection, [f for f in new if (f["order_pk"], f["order_version"]) in still], now)
+        new = [flag for flag in new if (flag["order_pk"], flag["order_version"]) in still]
+        replace_flags(connection, pks[positions].tolist(), new, now)
     return len(positions)
 
 

@@ -5,9 +5,11 @@ from typing import Any
 from sqlalchemy import Connection
 
 from orderwatch import fields
-from orderwatch.db import flags, learning, models, queue, sources, upkeep, verdicts
+from orderwatch.db import flags, learning, marks, models, outbox, queue, sources, stream, upkeep, verdicts
 from orderwatch.monitor.context import Context
+from orderwatch.monitor.drift import drift_summary
 from orderwatch.monitor.sources import blind_spots, source_summaries, unmatched_summary, waiting_sources
+from orderwatch.monitor.stream import disruption_title, disruption_words, stream_outlook
 from orderwatch.scoring.learning.chances import ENOUGH, ENOUGH_OF_EACH, share_interval
 from orderwatch.times import MINUTE, SECOND, iso_time
 
@@ -19,6 +21,11 @@ def current_problems(context: Context) -> list[str]:
     with context.database.read() as connection:
         stored = [problem.message for problem in upkeep.all_problems(connection)]
         abandoned = sources.abandoned_names(connection, context.clock() - MINUTE)
+        heard = marks.marks_named(connection, upkeep.ALIVE) or context.cache.get("pages only")
+        if context.database.shared and heard and not upkeep.hosts_alive(connection, context.clock()):
+            stored.append(
+                "No process is reading, scoring or alerting. Start one with `orderwatch run --only worker`."
+            )
     unfinished = [f"{path} is only partly stored. Import it again to finish." for path in abandoned]
     failures = [*context.cache.get("failures", {}).values(), *context.cache.get("worker", {}).values()]
     return list(dict.fromkeys([*stored, *failures, *unfinished]))
@@ -48,9 +55,13 @@ def shop_status(context: Context) -> dict[str, Any]:
         read, unmatched = source_summaries(connection, zone), unmatched_summary(connection, zone)
         rejected = sources.latest_rejected(connection, _REJECTED_SHOWN)
         roles = sources.column_roles(connection)
-        latest = models.latest_model(connection)
+        latest = models.current_model(connection)
         summary = models.model_summary(connection, latest.id) if latest else {}
         learned, audit = learning_summary(connection), _audit(connection)
+        destinations, drift = outbox.all_destinations(connection), drift_summary(connection)
+        disruptions = stream.latest_disruptions(connection, _REJECTED_SHOWN, ended_at=None)
+        watch_is_off = stream_outlook(connection, zone, context.clock()).why_off()
+        database = {"name": context.database.name, "version": context.database.version(connection)}
 
     filled = {name for source in read for name in source["fields"]}
     inactive = [] if latest else [warming_up(stored)]
@@ -64,6 +75,8 @@ def shop_status(context: Context) -> dict[str, Any]:
             f"Flags show no chance of being confirmed yet: that takes about {ENOUGH} reviews, "
             f"with {ENOUGH_OF_EACH} confirmed and {ENOUGH_OF_EACH} dismissed."
         )
+    inactive += [watch_is_off] if watch_is_off else []
+    inactive += ["Alerts go nowhere: set ORDERWATCH_ALERT_URLS or alerts.webhook_url."] * (not destinations)
     model = latest and {
         "version": latest.id,
         "trained_at": iso_time(latest.trained_at, zone),
@@ -71,9 +84,21 @@ def shop_status(context: Context) -> dict[str, Any]:
         "orders": summary["orders"],
         "detectors": list(summary["detectors"]),
         "flag_line": summary["line"],
+        "rolled_back": bool(latest.is_held),
+        "drift": drift["sentence"],
     }
     return counts | {
         "model": model,
+        "database": database,
+        "disruptions": [f"{disruption_title(each)}. {disruption_words(each, zone)}" for each in disruptions],
+        "alerts": [
+            {
+                "destination": each.name,
+                "waiting": each.waiting,
+                "last_sent_at": each.sent_at and iso_time(each.sent_at, zone),
+            }
+            for each in destinations
+        ],
         "learning": learned,
         "audit": audit,
         "sources": read,

@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 
 from orderwatch.db import figures, flags, orders, queue
 from orderwatch.fields import Role
+from orderwatch.monitor.forgotten import without_forgotten
 from orderwatch.orders import Batch
 from orderwatch.scoring.identities import identity_keys
 from orderwatch.versions import Changes, reconcile, seen_before
@@ -16,6 +17,7 @@ def store_orders(
     connection: Connection, batch: Batch, roles: Mapping[str, Role], source_id: int | None, now: int
 ) -> Changes:
     """Store fingerprinted records in the caller's transaction, by the rules for versions."""
+    batch = without_forgotten(connection, batch)
     known = orders.find_stored(connection, batch.orders["order_id"].tolist())
     stored = Batch.from_records([])
     if known:
@@ -35,7 +37,7 @@ def store_orders(
     if len(new):
         pks_given = orders.insert_orders(connection, new, source_id, now)
         orders.index_identities(connection, identity_keys(new, roles), new.times, pks_given)
-        figures.tally(connection, new)
+        figures.tally(connection, new, arrived_at=now)
     if len(edited):
         old = stored.take(np.searchsorted(orders.keys_of(stored), orders.keys_of(edited)))
         orders.unindex_identities(connection, identity_keys(old, roles), old.times, orders.keys_of(old))

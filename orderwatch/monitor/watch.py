@@ -72,7 +72,8 @@ class Watcher:
                 for path in ready:
                     if not self._context.stopping.is_set():
                         self._read(path, changed[path], now)
-        problems |= {source_name(path): each.error for path, each in self._waiting.items() if each.error}
+        failed = {source_name(path): each.error for path, each in self._waiting.items() if each.error}
+        problems |= {f"{name} cannot be read": error for name, error in failed.items()}
         self._context.report("source", problems)
 
     def _changed(self, problems: dict[str, str]) -> dict[Path, FileSource]:
@@ -101,7 +102,8 @@ class Watcher:
                 )
                 dated = sorted((path.stat().st_mtime_ns, path) for path in paths)
             except OSError as error:
-                problems[source_name(source.path)] = f"{source.path} cannot be watched: {error.strerror}."
+                headline = f"{source_name(source.path)} cannot be watched"
+                problems[headline] = f"{source.path} cannot be watched: {error.strerror}."
                 continue
             yield from ((path, source) for _, path in dated)
 

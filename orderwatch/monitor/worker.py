@@ -3,13 +3,36 @@
 import os
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing import get_context
 from multiprocessing.connection import Connection
+from pathlib import Path
 from threading import Event, Thread
 from typing import Any
 
+from filelock import FileLock, Timeout
+
+from orderwatch.errors import ConfigError
+from orderwatch.monitor.config import Config
+from orderwatch.monitor.context import log
+
 _RESTART_SECONDS, _STOP_SECONDS, _REPORT_SECONDS = 5, 30, 0.5
+
+
+@contextmanager
+def only_service(config: Config) -> Iterator[None]:
+    """Keep any other service off a SQLite file. The lock goes with the process, however that ends."""
+    with ExitStack() as stack:
+        if isinstance(config.database, Path):
+            path = config.database.resolve()
+            try:
+                stack.enter_context(FileLock(path.with_name(f"{path.name}.lock"), timeout=0, mode=0o600))
+            except Timeout:
+                raise ConfigError(
+                    f"Another `orderwatch run` is using {config.database}. Stop it first, or use "
+                    "PostgreSQL to run several. Other commands, such as `import`, work beside it."
+                ) from None
+        yield
 
 
 @contextmanager
@@ -41,7 +64,7 @@ def serve_parent(parent: Connection, failures: dict[str, str]) -> None:
         while not parent.poll(_REPORT_SECONDS):
             parent.send(dict(failures))
         parent.recv()
-    except (EOFError, OSError):
+    except EOFError, OSError:
         os._exit(1)
 
 
@@ -59,9 +82,10 @@ def _keep_running(work: Callable[[Any], None], failures: dict[str, str], stoppin
         process.join(_STOP_SECONDS)
         process.kill()
         child.close()
-        _mirror(
-            failures, {"": f"Background work stopped (status {process.exitcode}), and is being restarted."}
-        )
+        if not stopping.is_set():
+            message = f"Background work stopped (status {process.exitcode}), and is being restarted."
+            log.error("%s", message)
+            _mirror(failures, {"": message})
         stopping.wait(_RESTART_SECONDS)
 
 

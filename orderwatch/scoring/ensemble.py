@@ -44,6 +44,10 @@ class Ensemble:
                 self.broken[name] = describe(error)
         return surprises
 
+    def try_again(self) -> None:
+        """Forget the failures of members, which may have been passing ones."""
+        self.broken = {name: why for name, why in self.broken.items() if name not in self.members}
+
     def combined(self, surprises: Floats) -> Floats:
         """Return the weighted mean over the members that worked."""
         working = ~np.isnan(surprises).any(axis=0)

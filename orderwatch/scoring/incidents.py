@@ -96,7 +96,9 @@ def incident_title(field: str, order: Record, reasons: Sequence[Reason]) -> str:
     if field == _DECLINES:
         return "A run of failed payments"
     if field == _PRICE:
-        return "Price of " + next(r["product"] for r in reasons if r["code"].startswith(_PRICE))
+        return "Price of " + next(
+            (r["product"] for r in reasons if r["code"].startswith(_PRICE)), "one product"
+        )
     return f"Same {fields.label(field)} {order.get(field, '')}".rstrip()
 
 

@@ -16,7 +16,7 @@ class Lookup:
     values: Floats
 
     @classmethod
-    def of(cls, keys: Ints, *columns: Floats | Ints, keep: Mask | None = None) -> "Lookup":
+    def of(cls, keys: Ints, *columns: Floats | Ints, keep: Mask | None = None) -> Lookup:
         """Build a table from sorted keys, leaving out those not to `keep`."""
         picked = slice(None) if keep is None else keep
         return cls(keys[picked], np.array(columns, np.float64)[:, picked])

@@ -1,7 +1,7 @@
 """A model as data: JSON and plain arrays, never pickles."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,9 +44,7 @@ def pack_model(model: Model) -> tuple[dict[str, Any], bytes]:
         "broken": ensemble.broken,
         "tail": _pack_tail(model.tail),
     }
-    archive = io.BytesIO()
-    np.savez_compressed(archive, allow_pickle=False, **arrays)
-    return summary, archive.getvalue()
+    return summary, _archived(arrays)
 
 
 def unpack_model(summary: Mapping[str, Any], archive: bytes, specs: Mapping[str, DetectorSpec]) -> Model:
@@ -54,8 +52,11 @@ def unpack_model(summary: Mapping[str, Any], archive: bytes, specs: Mapping[str,
 
     Raises DetectorError if a detector no longer gives the scores it was stored with.
     """
-    with np.load(io.BytesIO(archive), allow_pickle=False) as stored:
-        arrays = dict(stored)
+    if summary["format"] != FORMAT:
+        raise DetectorError("it was fitted by an earlier release")
+    if missing := summary["detectors"].keys() - specs.keys():
+        raise DetectorError(f"its detector {min(missing)} is not switched on")
+    arrays = _opened(archive)
     norms = {
         name: Lookup(arrays[f"norm {at} keys"], arrays[f"norm {at} values"])
         for at, name in enumerate(summary["norms"])
@@ -72,6 +73,27 @@ def unpack_model(summary: Mapping[str, Any], archive: bytes, specs: Mapping[str,
     return Model(
         features=Features(norms, each), ensemble=ensemble, tail=_unpack_tail(summary["tail"]), **plain
     )
+
+
+def without_keys(archive: bytes, keys: Sequence[int]) -> bytes | None:
+    """Return a model's arrays with no norm for any of some identities, or None if they have none anyway."""
+    arrays, changed = _opened(archive), Arrays()
+    for name in (name for name in arrays if name.startswith("norm ") and name.endswith(" keys")):
+        values = name.replace("keys", "values")
+        if not (kept := ~np.isin(arrays[name], keys)).all():
+            changed |= {name: arrays[name][kept], values: arrays[values][:, kept]}
+    return _archived(arrays | changed) if changed else None
+
+
+def _archived(arrays: Arrays) -> bytes:
+    archive = io.BytesIO()
+    np.savez_compressed(archive, allow_pickle=False, **arrays)
+    return archive.getvalue()
+
+
+def _opened(archive: bytes) -> Arrays:
+    with np.load(io.BytesIO(archive), allow_pickle=False) as stored:
+        return dict(stored)
 
 
 def _restored(spec: DetectorSpec, ensemble: Ensemble, arrays: Arrays, at: int) -> Detector:

@@ -13,7 +13,7 @@ from orderwatch.arrays import Ints, Mask
 from orderwatch.orders import float_column, text_column
 from orderwatch.scoring.identities import country_code
 from orderwatch.scoring.reasons import Reason
-from orderwatch.scoring.timeline import Timeline
+from orderwatch.scoring.timeline import Sale, Timeline
 from orderwatch.scoring.words import RULE, TRUSTED, WATCHED
 
 # Where a flag ranks that someone asked for, unless its own score is higher.
@@ -52,10 +52,11 @@ class Rule(NamedTuple):
 
 @dataclass(frozen=True)
 class Policy:
-    """The lists and rules in force."""
+    """The lists, rules and sales in force."""
 
     entries: Sequence[Entry] = ()
     rules: Sequence[Rule] = ()
+    sales: Sequence[Sale] = ()
 
     def rulings(self, timeline: Timeline, rows: Ints) -> dict[int, list[Reason]]:
         """Return what applies to some rows, by their positions among them."""

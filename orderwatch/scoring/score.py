@@ -58,7 +58,7 @@ def score_orders(
 
     Orders whose score or priority reaches the line get reasons, and so do any that score `explain_from`.
     """
-    timeline = Timeline(Batch.concat([batch, history]), model.roles, model.timezone)
+    timeline = Timeline(Batch.concat([batch, history]), model.roles, model.timezone, policy.sales)
     rows = timeline.places[: len(batch)]
     score, detectors, profiles = score_rows(timeline, rows, model)
     cases, priority = Cases(timeline, rows, score, profiles, np.full(len(rows), NOW), model), score.copy()

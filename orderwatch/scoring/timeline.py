@@ -1,7 +1,8 @@
 """Orders in time order, as the plain arrays that signals are computed from."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,16 +15,28 @@ from orderwatch.scoring.windows import Runs, Windows
 from orderwatch.times import DAY
 
 
+class Sale(NamedTuple):
+    """A span in which prices may be lower by up to `percent_off`, and a `coupon` may be used freely."""
+
+    starts_at: int
+    ends_at: int
+    percent_off: int
+    coupon: str | None = None
+
+
 class Timeline:
     """A batch sorted by time, with what is derived from it worked out once. Money is in whole units here."""
 
-    def __init__(self, batch: Batch, roles: Mapping[str, fields.Role], timezone: str) -> None:
+    def __init__(
+        self, batch: Batch, roles: Mapping[str, fields.Role], timezone: str, sales: Sequence[Sale] = ()
+    ) -> None:
         order = batch.time_order()
         self.batch = batch if np.all(np.diff(order) > 0) else batch.take(order)
         # Where each order of the given batch went.
         self.places = np.argsort(order)
         self.roles = roles
         self.timezone = timezone
+        self.sales = [sale for sale in sales if self._during(sale).any()]
         self.times = self.batch.times
         self.owners = self.batch.owners
         self.total = self.amount("total")
@@ -82,6 +95,29 @@ class Timeline:
     def shop_history(self, rows: Ints) -> Windows:
         """Return the shop's latest orders before each row."""
         return Windows(rows, np.arange(len(self)), np.maximum(rows - DEPTH, 0), rows)
+
+    @cached_property
+    def on_sale(self) -> Mask:
+        """Whether each order was placed during a declared sale."""
+        return np.any([np.zeros(len(self), bool), *map(self._during, self.sales)], axis=0)
+
+    @cached_property
+    def sale_factor(self) -> Floats:
+        """The least share of its usual price that each order may be expected to pay."""
+        cuts = (self._during(sale) * sale.percent_off / 100 for sale in self.sales)
+        return 1 - np.max([np.zeros(len(self)), *cuts], axis=0)
+
+    @cached_property
+    def sale_coupon(self) -> Mask:
+        """Whether each order has the coupon of a sale that was on."""
+        used = np.zeros(len(self), bool)
+        for sale in (sale for sale in self.sales if sale.coupon):
+            codes = Batch.from_records([{"coupon": code} for code in str(sale.coupon).split(",")])
+            used |= self._during(sale) & np.isin(self.key("coupon"), identity_keys(codes, {})["coupon"])
+        return used
+
+    def _during(self, sale: Sale) -> Mask:
+        return (self.batch.times >= sale.starts_at) & (self.batch.times <= sale.ends_at)
 
     @cached_property
     def person(self) -> Ints:

@@ -27,11 +27,11 @@ class Windows:
         """How many earlier orders each window holds."""
         return self.ends - self.starts
 
-    def within(self, times: Ints, span: int) -> "Windows":
+    def within(self, times: Ints, span: int) -> Windows:
         """Keep the orders placed at most `span` earlier."""
         return replace(self, starts=_cut(self.index, self.starts, self.ends, times, times[self.rows] - span))
 
-    def older_than(self, times: Ints, span: int) -> "Windows":
+    def older_than(self, times: Ints, span: int) -> Windows:
         """Keep the orders placed more than `span` earlier."""
         return replace(self, ends=self.within(times, span).starts)
 
@@ -63,7 +63,7 @@ class Windows:
         found = _quantiles(self.index, self.starts, self.ends, values, groups, groups[self.rows])
         return found[0], found[1], found[2]
 
-    def joined(self, other: "Windows", mask: Mask, where: Mask) -> "Windows":
+    def joined(self, other: Windows, mask: Mask, where: Mask) -> Windows:
         """For the windows picked by `where`, add the orders of `other` that pass the mask."""
         picked = np.flatnonzero(where & (other.count(mask) > 0))
         own, own_owners = spans(self.starts[picked], self.ends[picked])
@@ -78,7 +78,7 @@ class Windows:
         index = np.concatenate([self.index, members[np.lexsort((members, owners))]])
         return Windows(self.rows, index, starts, ends)
 
-    def replaced(self, other: "Windows", where: Mask) -> "Windows":
+    def replaced(self, other: Windows, where: Mask) -> Windows:
         """Take the windows picked by `where` from `other`."""
         shift = len(self.index)
         starts, ends = np.where(where, (other.starts + shift, other.ends + shift), (self.starts, self.ends))

@@ -93,7 +93,7 @@ def survey(path: Path, earlier: tuple[int, str] | None = None, *, finished: bool
     return Contents(path, size, len(held), hasher.hexdigest(), grown, sample, start, endless)
 
 
-def _continues(hasher: "hashlib._Hash", size: int, block: bytes, earlier: tuple[int, str] | None) -> bool:
+def _continues(hasher: hashlib._Hash, size: int, block: bytes, earlier: tuple[int, str] | None) -> bool:
     if not earlier or not size <= earlier[0] <= size + len(block):
         return False
     prefix = hasher.copy()

@@ -163,7 +163,7 @@ def _date(year: str, month: str, day: str) -> date | None:
     century = 0 if len(year) == 4 else 2000 if int(year) < 70 else 1900
     try:
         return date(century + int(year), int(month), int(day))
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
 
 

@@ -28,7 +28,7 @@ class Position:
     last_order_row: int
     layout: Layout
 
-    def from_the_top(self) -> "Position":
+    def from_the_top(self) -> Position:
         """Return a position that reads everything again, in the same way."""
         return replace(self, last_order_row=1)
 

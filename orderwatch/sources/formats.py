@@ -8,6 +8,8 @@ from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
+lazy import pyarrow.parquet as pq
+lazy from python_calamine import CalamineError, CalamineWorkbook
 
 from orderwatch.errors import InputError
 from orderwatch.orders import Rejected
@@ -109,7 +111,6 @@ def _json_lines_table(lines: list[tuple[int, str]]) -> Table:
 
 
 def _parquet_records(contents: Contents, progress: Callable[[float], None]) -> Iterator[dict[str, Any]]:
-    import pyarrow.parquet as pq
 
     try:
         with pq.ParquetFile(contents.path) as file:
@@ -127,8 +128,6 @@ def _parquet_records(contents: Contents, progress: Callable[[float], None]) -> I
 
 def _sheet_lines(contents: Contents, options: ReadOptions) -> Iterator[str]:
     """Return the rows of the sheet that looks most like orders, as delimited lines."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
     try:
         with contents.opened() as file:
             data = io.BytesIO(file.read(MAX_SHEET_BYTES))

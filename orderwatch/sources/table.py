@@ -58,6 +58,7 @@ def joined(cells: Iterable[str], delimiter: str = ",") -> str:
 def text_frame(rows: Mapping[int, tuple[str, ...]], width: int) -> pd.DataFrame:
     """Return rows of equal width as trimmed cells, with numbered columns."""
     cells = pc.utf8_trim_whitespace(pa.array(rows.values(), pa.list_(pa.large_string())).flatten())
+    cells = pc.replace_substring(cells, "\0", "\ufffd")  # PostgreSQL cannot store it.
     cells = pc.if_else(pc.equal(cells, ""), None, cells)
     columns = {at: text_array(cells.take(np.arange(at, len(cells), width))) for at in range(width)}
     return pd.DataFrame(columns, np.fromiter(rows, np.int64), copy=False)

@@ -4,22 +4,19 @@ from typing import Any, get_args
 
 from flask import Blueprint, Response, abort, g, request, url_for
 from flask.typing import ResponseReturnValue
-from sqlalchemy import Connection
 
 from orderwatch.db import flags, orders
 from orderwatch.errors import InputError, suggestion
-from orderwatch.money import to_decimal
 from orderwatch.monitor.deliveries import Route, deliver
 from orderwatch.monitor.export import Status, export_orders, select_orders
 from orderwatch.monitor.outcomes import take_outcomes
 from orderwatch.monitor.results import MEDIA_TYPES
+from orderwatch.monitor.rows import assessed_rows, assessment, flag_document
 from orderwatch.monitor.scoring import score_pending
 from orderwatch.monitor.tokens import token_record
 from orderwatch.sources.outcomes import outcomes_in
 from orderwatch.sources.records import parse_json
-from orderwatch.times import iso_time
 from orderwatch.web.openapi import DEFAULT_PAGE, MAX_BATCH, MAX_BODY_BYTES, MAX_PAGE, document
-from orderwatch.web.rows import OrderRow, order_rows
 from orderwatch.web.state import LARGEST_KEY, shop
 
 calls = Blueprint("api", __name__, url_prefix="/api")
@@ -50,11 +47,12 @@ def send_orders() -> ResponseReturnValue:
     if wait and (keys := {row: key for row, key in receipt.keys.items() if results[row - 1]["accepted"]}):
         with shop().database.read() as connection:
             stored = orders.find_stored(connection, [order_id for _, order_id in keys.values()])
+        keys = {row: key for row, key in keys.items() if key in stored}  # Retention may have left one out.
         pks = [stored[key][0] for key in keys.values()]
         score_pending(shop(), only=pks)
         with shop().database.read() as connection:
-            for row, scored in zip(keys, _rows(connection, pks), strict=True):
-                results[row - 1] |= _assessment(scored)
+            for row, scored in zip(keys, assessed_rows(connection, pks), strict=True):
+                results[row - 1] |= assessment(scored)
     return _outcome(results, new=receipt.new, changed=receipt.edited)
 
 
@@ -66,13 +64,13 @@ def list_flags() -> ResponseReturnValue:
         found = flags.flags_after(
             connection, _number("after", 0, 0, LARGEST_KEY), limit + 1, status == "open"
         )
-        rows = _rows(connection, [flag.order_pk for flag in found[:limit]])
+        rows = assessed_rows(connection, [flag.order_pk for flag in found[:limit]])
     following = (
         url_for(".list_flags", status=status, limit=limit, after=found[limit - 1].id)
         if found[limit:]
         else None
     )
-    return {"flags": [_flag(row) for row in rows], "next": following}
+    return {"flags": [flag_document(row, shop().config.timezone) for row in rows], "next": following}
 
 
 @calls.post("/verdicts")
@@ -141,34 +139,3 @@ def _number(name: str, default: int, least: int, most: int) -> int:
     if value is None or not least <= value <= most:
         raise InputError(f"{name} must be a whole number from {least} to {most:,}.")
     return value
-
-
-def _rows(connection: Connection, pks: list[int]) -> list[OrderRow]:
-    return order_rows(connection, pks, "score", "scored_version")
-
-
-def _assessment(row: OrderRow) -> dict[str, Any]:
-    flag = row.flag if row.flag and not row.flag.withdrawn_at else None
-    score = row.order.get("score") if row.order["scored_version"] == row.order["version"] else None
-    return {
-        "score": score,
-        "priority": row.flag.priority if row.flag and (flag or row.flag.quieted) else score,
-        "flagged": bool(flag and not flag.audit),
-        "reasons": row.reasons if flag else [],
-        "incident": flag.incident_id if flag else None,
-        "chance": flag.chance if flag else None,
-    }
-
-
-def _flag(row: OrderRow) -> dict[str, Any]:
-    assert row.flag
-    order, zone = row.order, shop().config.timezone
-    return {
-        "id": row.flag.id,
-        **{name: order.get(name) for name in ("store", "order_id", "order_name", "currency")},
-        "placed_at": iso_time(order["placed_at"], zone),
-        "total": str(to_decimal(order["total"], order.get("currency"))),
-        **_assessment(row),
-        "raised_at": iso_time(row.flag.raised_at, zone),
-        "verdict": row.verdict and row.verdict.verdict,
-    }

@@ -13,17 +13,20 @@ from flask_wtf.csrf import CSRFError
 from werkzeug.exceptions import HTTPException
 
 from orderwatch.errors import OrderwatchError, StorageError
-from orderwatch.monitor.context import Context
+from orderwatch.monitor.context import Context, log
 from orderwatch.web import (
     api,
     auth,
     deciding,
     health,
     lists,
+    metrics,
+    model,
     orders,
     overview,
     queue,
     sources,
+    stream,
     team,
     webhooks,
     wording,
@@ -57,14 +60,15 @@ def create_app(context: Context) -> Flask:
     )
     app.extensions["orderwatch"] = context
     app.json.sort_keys = False  # type: ignore[attr-defined]
+    metrics.measure(app, context)
     app.before_request(_check_host)
     auth.protect(app)
     app.before_request(_allow_uploads)
     csrf = CSRFProtect(app)
-    for calls in (api.calls, webhooks.calls):
+    for calls in (api.calls, webhooks.calls, metrics.calls):
         app.register_blueprint(csrf.exempt(calls))
     wording.add_filters(app, context)
-    for area in (auth, queue, orders, deciding, lists, overview, team, sources, health):
+    for area in (auth, queue, orders, deciding, lists, overview, stream, model, team, sources, health):
         app.register_blueprint(area.pages)
     app.after_request(_with_headers)
     app.register_error_handler(HTTPException, _refusal)
@@ -74,6 +78,8 @@ def create_app(context: Context) -> Flask:
 
 def _check_host() -> None:
     """Refuse names that are not ours, so that another site cannot point its own at this machine."""
+    if request.endpoint in ("health.healthz", "metrics.metrics"):  # Monitors use whatever name reaches it.
+        return
     web = shop().config.web
     name = urlsplit(f"//{request.host}").hostname or ""
     if name not in ("localhost", web.host, urlsplit(web.url()).hostname):
@@ -111,6 +117,7 @@ def _refusal(error: HTTPException) -> ResponseReturnValue:
 
 def _failure(error: OrderwatchError) -> ResponseReturnValue:
     if isinstance(error, StorageError):
+        log.error("%s %s: %s", request.method, request.endpoint, error)
         advice = "The database is not answering, so nothing was changed. Run `orderwatch status` to see why."
         return _answer("Try again shortly", advice), 503
     return _answer("That did not work", str(error)), 400

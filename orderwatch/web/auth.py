@@ -73,7 +73,7 @@ def protect(app: Flask) -> None:
 
     @app.before_request
     def require_sign_in() -> ResponseReturnValue | None:
-        # The API and the webhooks check their own credentials.
+        # The API, the metrics and the webhooks check their own credentials.
         if request.endpoint in _OPEN_ENDPOINTS or is_for_programs() or current_user.is_authenticated:
             return None
         if request.method == "GET" and request.endpoint and not is_from_htmx():

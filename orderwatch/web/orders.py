@@ -10,11 +10,11 @@ from sqlalchemy import Connection
 from orderwatch import fields
 from orderwatch.db import flags, holds, lists, models, orders, payments, sources
 from orderwatch.monitor.desk import hold_in_force
+from orderwatch.monitor.rows import OrderRow, incident_rows, order_rows
 from orderwatch.orders import Record
 from orderwatch.scoring.pictures import picture
 from orderwatch.sources.records import MAX_LINES
 from orderwatch.web.related import keys_of_order, related_orders
-from orderwatch.web.rows import OrderRow, incident_rows, order_rows
 from orderwatch.web.state import KEY, PAGE_SIZE, page_number, shop
 
 pages = Blueprint("orders", __name__)

@@ -15,9 +15,9 @@ from orderwatch.monitor.desk import hold_in_force
 from orderwatch.monitor.export import Selection, export_orders
 from orderwatch.monitor.flagging import main_currency
 from orderwatch.monitor.results import Format
+from orderwatch.monitor.rows import incident_rows, order_rows
 from orderwatch.monitor.status import learning_summary, warming_up
 from orderwatch.web.related import looked_up
-from orderwatch.web.rows import incident_rows, order_rows
 from orderwatch.web.state import (
     LARGEST_KEY,
     PAGE_SIZE,
@@ -41,7 +41,7 @@ def listing() -> str:
     """Show a page of a list. In the queue, what can still be stopped comes first and history last."""
     page, wanted = page_number(), current_filter()
     with shop().database.read() as connection:
-        stored, model = upkeep.count_orders(connection), models.latest_model(connection)
+        stored, model = upkeep.count_orders(connection), models.current_model(connection)
         has_chances = wanted.status == "open" and bool((learning_summary(connection) or {}).get("chances"))
         wanted = replace(wanted, by_value=wanted.by_value and has_chances)
         found = queue.list_items(connection, wanted, (page - 1) * PAGE_SIZE, PAGE_SIZE + 1)

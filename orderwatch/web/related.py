@@ -8,10 +8,10 @@ from sqlalchemy import Connection
 
 from orderwatch.db import figures, history, verdicts
 from orderwatch.monitor.lists import listable_fields
+from orderwatch.monitor.rows import OrderRow, order_rows
 from orderwatch.orders import Batch, Record
 from orderwatch.scoring.identities import identity_keys
 from orderwatch.scoring.profiles import nearest_profiles
-from orderwatch.web.rows import OrderRow, order_rows
 from orderwatch.web.state import LARGEST_KEY, shop
 
 _CUSTOMER = ("customer_id", "email")

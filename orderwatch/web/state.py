@@ -28,7 +28,7 @@ def shop() -> Context:
 
 def is_for_programs() -> bool:
     """Tell whether this request is to the API or a webhook, which answer in JSON and have no session."""
-    return request.path.startswith(("/api/", "/webhooks/"))
+    return request.path.startswith(("/api/", "/webhooks/", "/metrics"))
 
 
 def page_number() -> int:

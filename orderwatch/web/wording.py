@@ -11,6 +11,7 @@ from orderwatch.monitor.accounts import MIN_PASSWORD_LENGTH
 from orderwatch.monitor.context import Context
 from orderwatch.monitor.review import MAX_NOTE_LENGTH
 from orderwatch.monitor.status import current_problems
+from orderwatch.monitor.stream import disruption_title, disruption_words, unseen_disruptions
 from orderwatch.orders import order_name
 from orderwatch.scoring.reasons import TOPICS
 from orderwatch.scoring.signals.base import counted
@@ -57,6 +58,12 @@ def add_filters(app: Flask, context: Context) -> None:
         day=lambda day: f"{day.day} {day:%b}",
         plural=counted,
         state=lambda text: text.removeprefix("wc-").replace("_", " ").capitalize(),
+        rate=lambda share: (
+            f"{share:.0%}" if share >= 0.0995 else f"{share:.1%}" if share >= 0.00995 else f"{share:.2%}"
+        ),
+        date=lambda moment: spoken_time(moment, context.config.timezone).partition(",")[0],
+        disruption_title=disruption_title,
+        disruption_words=lambda disruption: disruption_words(disruption, context.config.timezone),
         percent="{:.0%}".format,
         about=lambda value, currency: f"{value:,.0f} {currency or ''}".rstrip(),
         seconds=lambda seconds: spoken_duration(seconds * SECOND),
@@ -78,6 +85,7 @@ def add_filters(app: Flask, context: Context) -> None:
         max_note_length=MAX_NOTE_LENGTH,
         min_password_length=MIN_PASSWORD_LENGTH,
         problems=lambda: current_problems(context),
+        unseen_disruptions=lambda: unseen_disruptions(context),
     )
 
 

@@ -12,9 +12,10 @@ from orderwatch.db.tables.review import (
     search_texts,
     verdicts,
 )
-from orderwatch.db.tables.service import leases, problems, secrets, tokens, users
+from orderwatch.db.tables.service import leases, marks, problems, secrets, tokens, users
 from orderwatch.db.tables.stock import (
     extra_columns,
+    forgotten,
     identities,
     lines,
     models,
@@ -22,15 +23,18 @@ from orderwatch.db.tables.stock import (
     payments,
     rejected,
     sources,
-    tallies,
 )
+from orderwatch.db.tables.watch import destinations, disruptions, outbox, sales, tallies
 
 __all__ = [
     "AnyRow",
+    "destinations",
+    "disruptions",
     "events",
     "extra_columns",
     "flag_causes",
     "flags",
+    "forgotten",
     "holds",
     "identities",
     "incidents",
@@ -38,12 +42,15 @@ __all__ = [
     "leases",
     "lines",
     "list_entries",
+    "marks",
     "metadata",
     "models",
     "orders",
+    "outbox",
     "payments",
     "problems",
     "rejected",
+    "sales",
     "search_texts",
     "secrets",
     "sources",

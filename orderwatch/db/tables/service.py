@@ -1,6 +1,6 @@
 """Who may get in, and the service's own records."""
 
-from sqlalchemy import BigInteger, Boolean, Column, LargeBinary, Table, Text
+from sqlalchemy import JSON, BigInteger, Boolean, Column, LargeBinary, Table, Text
 
 from orderwatch.db.tables.base import key_column, metadata, required
 
@@ -30,9 +30,21 @@ tokens = Table(
 leases = Table(
     "leases",
     metadata,
-    Column("name", Text, primary_key=True),
-    required("holder", Text),
+    Column("holder", Text, primary_key=True),
+    required("name", Text),
+    # Scoring is leased a span of time at once, so that several processes can share it.
+    required("first", BigInteger),
+    required("last", BigInteger),
     required("expires_at", BigInteger),
+)
+
+# When each recurring job was last done, and anything small that it keeps.
+marks = Table(
+    "marks",
+    metadata,
+    Column("name", Text, primary_key=True),
+    required("at", BigInteger),
+    Column("state", JSON),
 )
 
 problems = Table(
@@ -40,8 +52,11 @@ problems = Table(
     metadata,
     Column("area", Text, primary_key=True),
     Column("subject", Text, primary_key=True),
+    # With several machines, what fails on one may work on another. Blank if it is true of all.
+    Column("host", Text, primary_key=True),
     required("message", Text),
     required("since", BigInteger),
+    required("alerted", Boolean, default=False),
 )
 
 secrets = Table("secrets", metadata, Column("name", Text, primary_key=True), required("value", LargeBinary))

@@ -34,6 +34,10 @@ sources = Table(
     # When its newest order was placed, and how long after that it arrived.
     Column("newest_at", BigInteger),
     Column("lag", BigInteger),
+    # When it first and last brought a new order, and its longest pause between two.
+    Column("first_order_at", BigInteger),
+    Column("last_order_at", BigInteger),
+    required("longest_pause", BigInteger, default=0),
     # The file's size and modification time when it was last read to its end.
     Column("stamp", Text),
     Column("position", JSON(none_as_null=True)),
@@ -53,6 +57,11 @@ models = Table(
     required("orders_known", BigInteger),
     required("summary", JSON),
     Column("arrays", LargeBinary),
+    # Why it was fitted.
+    required("cause", Text),
+    # The orders that it has scored, and how many of those reached its line.
+    required("scored", BigInteger, default=0),
+    required("flagged", BigInteger, default=0),
 )
 
 orders = Table(
@@ -146,11 +155,11 @@ payments = Table(
     Index(None, "order_pk", "happened_at"),
 )
 
-# Orders by the quarter of an hour that they were placed in, so that no chart has to count them.
-tallies = Table(
-    "tallies",
+# Hashes of forgotten customers' identities and orders, so that reading them again brings nothing back.
+forgotten = Table(
+    "forgotten",
     metadata,
-    Column("start", BigInteger, primary_key=True, autoincrement=False),
-    required("orders", BigInteger),
-    required("failed", BigInteger),
+    Column("key", BigInteger, primary_key=True, autoincrement=False),
+    # It covers the orders placed until then.
+    required("until", BigInteger),
 )

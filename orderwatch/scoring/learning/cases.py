@@ -41,7 +41,7 @@ class Cases:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, picks: Ints | Mask) -> "Cases":
+    def take(self, picks: Ints | Mask) -> Cases:
         """Return some of the cases."""
         parts = {name: getattr(self, name)[picks] for name in ("rows", "score", "profiles", "seen_at")}
         return replace(self, **parts)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+lazy from sklearn.linear_model import LogisticRegression
 
 from orderwatch.arrays import Floats, Mask
 
@@ -30,7 +31,6 @@ def fit_chances(priority: Floats, confirmed: Mask, weight: Floats) -> Chances | 
     good, bad = weight[~confirmed].sum(), weight[confirmed].sum()
     if good + bad < ENOUGH or min(good, bad) < ENOUGH_OF_EACH:
         return None
-    from sklearn.linear_model import LogisticRegression
 
     lowest, highest = np.quantile(priority, [0, 0.98])
     curve = LogisticRegression().fit(priority.clip(max=highest)[:, None], confirmed, weight)

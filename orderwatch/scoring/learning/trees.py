@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from sklearn.ensemble import ExtraTreesClassifier
 
 from orderwatch.arrays import Floats, Ints, Mask
 
@@ -46,7 +47,6 @@ class Trees:
     """Gives the chance that an order like this one is confirmed."""
 
     def __init__(self, examples: Examples, part: Mask) -> None:
-        from sklearn.ensemble import ExtraTreesClassifier
 
         self._forest: Any = ExtraTreesClassifier(
             _TREES, min_samples_leaf=_LEAF, max_features=_FEATURES, random_state=0

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from orderwatch.scoring.windows import Windows
 Norms = dict[str, Lookup]
 Facts = Mapping[str, Any]
 _SOFT_FROM = 3.0
-_Shared = TypeVar("_Shared")
 
 
 class Scene:
@@ -29,7 +28,7 @@ class Scene:
         self.rows = rows
         self._shared: dict[object, Any] = {}
 
-    def shared(self, compute: Callable[..., _Shared], *arguments: str) -> _Shared:
+    def shared[Result](self, compute: Callable[..., Result], *arguments: str) -> Result:
         """Return `compute(scene, *arguments)`, working it out once for all the signals that need it."""
         if (compute, arguments) not in self._shared:
             self._shared[compute, arguments] = compute(self, *arguments)

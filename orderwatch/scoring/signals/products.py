@@ -136,6 +136,7 @@ def _price_gaps(scene: Scene) -> tuple[Floats, Floats]:
     median, down, up = scene.norms["prices"].get(keys)
     usual = np.exp(median)
     gap = np.log(np.where(timeline.price <= 0, usual / 10, timeline.price)) - median
+    gap -= np.clip(gap, np.log(timeline.sale_factor)[timeline.owners], 0)
     at_stake = np.abs((timeline.price - usual) * np.nan_to_num(timeline.quantity, nan=1))
     gap *= np.sqrt(np.fmin(at_stake / (_MATERIAL_SHARE * np.exp(_usual_totals(scene))), 1))
     established = np.isfinite(scene.norms["established prices"].get(price_points(keys, timeline.price))[0])
@@ -266,7 +267,7 @@ class ProductRush(_LineSignal):
         count[lines] = np.searchsorted(ordered, marks[lines]) - np.searchsorted(ordered, marks[lines] - DEPTH)
         highest, worst = _worst_lines(scene, excess_surprise(count, 1 + DEPTH * usual))
         return Measure(
-            highest[scene.rows],
+            (highest * ~timeline.on_sale)[scene.rows],
             {"line": worst, "actual": _of_lines(count, worst), "usual": _of_lines(usual, worst)},
         )
 

@@ -115,7 +115,7 @@ class HighNumber(Signal):
         known = np.isfinite(values) & scene.sale
         groups = Groups(scene.market[known])
         lowest, low, median, high, highest = groups.quantiles(values[known], 0.01, 0.1, 0.5, 0.9, 0.99)
-        spread = np.max([(high - low) / 2.56, (highest - lowest) / 10], axis=0)
+        spread = np.maximum((high - low) / 2.56, (highest - lowest) / 10)
         spread = np.where(spread > 0, spread, np.maximum(np.abs(median), 1))
         table = Lookup.of(groups.keys, low, median, high, spread, keep=groups.counts >= _ENOUGH_ORDERS)
         return {f"numbers in {subject}": table}

@@ -96,6 +96,7 @@ class Pace(Signal):
         # A public identity gets busier whenever the shop does.
         allowed = (usual + np.sqrt(usual)) * np.where(is_public(scene, subject), 4, 1)
         judged = (scene.timeline.key(subject) != 0)[scene.rows] & scene.sale[scene.rows]
+        judged &= ~(scene.timeline.on_sale[scene.rows] & (is_public(scene, subject) | (usual > _BUSY_PACE)))
         facts = {"actual": count, "usual": usual, "span": _span(scene, today)}
         return Measure(np.where(judged, np.log(count / allowed), np.nan), facts)
 
@@ -239,7 +240,9 @@ class CouponReuse(Signal):
         recent = timeline.sharing(subject, scene.rows).within(timeline.times, 7 * DAY)
         coupons = timeline.key("coupon")
         uses = recent.quantiles(np.where(timeline.failed | (coupons == 0), np.nan, 0.0), coupons)[0] + 1
-        values = _judged(scene, subject, np.log(np.maximum(uses - 0.5, 1)))
+        values = _judged(
+            scene, subject, np.log(np.maximum(uses - 0.5, 1)) * ~timeline.sale_coupon[scene.rows]
+        )
         return Measure(values, {"actual": uses, "span": _span(scene, recent)})
 
     def word(self, facts: Facts, order: Record) -> str:
@@ -268,9 +271,10 @@ class CouponRush(Signal):
         coupons = scene.timeline.key("coupon")
         count = scene.timeline.shop_history(scene.rows).quantiles(np.zeros(len(coupons)), coupons)[0]
         usual = scene.norms["coupon shares"].get(coupons[scene.rows])[0]
-        return Measure(
-            np.nan_to_num(excess_surprise(count, 1 + DEPTH * usual)), {"actual": count, "usual": usual}
+        values = (
+            np.nan_to_num(excess_surprise(count, 1 + DEPTH * usual)) * ~scene.timeline.on_sale[scene.rows]
         )
+        return Measure(values, {"actual": count, "usual": usual})
 
     def word(self, facts: Facts, order: Record) -> str:
         latest = f"{facts['actual']:.0f} of the last {DEPTH} orders"

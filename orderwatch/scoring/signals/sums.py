@@ -37,6 +37,8 @@ class TotalMismatch(Signal):
         below = (
             logged(lowest) - logged(np.maximum(total, lowest / 20)) - self._ROOM_BELOW - np.log(2) * hidden
         )
+        # So can a sale, where the source lists no discount.
+        below += np.log(timeline.sale_factor[rows]) * (discount == 0)
         above = (
             logged(total)
             - logged(highest)
@@ -73,7 +75,8 @@ class DeepDiscount(Signal):
     def measure(self, scene: Scene, subject: str) -> Measure:
         depth = self._depth(scene)[scene.rows]
         facts = {"actual": depth, "usual": np.full(len(depth), scene.norms["discounts"].values[0, 0])}
-        return Measure(-np.log1p(-np.minimum(depth, 0.95)), facts)
+        paid = (1 - np.minimum(depth, 0.95)) / scene.timeline.sale_factor[scene.rows]
+        return Measure(-np.log(np.minimum(paid, 1)), facts)
 
     def word(self, facts: Facts, order: Record) -> str:
         usual = (

@@ -123,7 +123,8 @@ class LowTotal(Signal):
     def measure(self, scene: Scene, subject: str) -> Measure:
         spend, total = scene.shared(_spend), scene.timeline.total[scene.rows]
         floored = np.log(np.maximum(total, np.exp(spend.usual) / 100))
-        values = np.where(scene.sale[scene.rows], (spend.usual - floored) / spend.down, np.nan)
+        expected = spend.usual + np.log(scene.timeline.sale_factor[scene.rows])
+        values = np.where(scene.sale[scene.rows], (expected - floored) / spend.down, np.nan)
         return Measure(values, {"actual": total, "usual": np.exp(spend.usual)})
 
     def word(self, facts: Facts, order: Record) -> str:

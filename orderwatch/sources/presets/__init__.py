@@ -152,7 +152,8 @@ class Preset:
             return f"{Decimal(amount).scaleb(-places.get(str(currency).upper(), 2)):.4f}"
 
         codes = currencies if currencies is not None else pd.Series("", amounts.index)
-        return pd.Series(map(converted, amounts.fillna(""), codes), amounts.index, "str").replace("", None)
+        texts = map(converted, amounts.fillna(""), codes, strict=True)
+        return pd.Series(texts, amounts.index, "str").replace("", None)
 
     def _field(self, name: str, rule: Any, cells: pd.DataFrame, present: list[str]) -> tuple[str, pd.Series]:
         columns = [cells[source] for source in present]

@@ -11,11 +11,44 @@ _KEY = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 def upgrade() -> None:
     op.create_table(
+        "destinations",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("min_score", sa.Double(), nullable=False),
+        sa.Column("seen_at", sa.BigInteger(), nullable=False),
+        sa.Column("failures", sa.Integer(), nullable=False),
+        sa.Column("retry_at", sa.BigInteger(), nullable=False),
+        sa.Column("sent_at", sa.BigInteger(), nullable=True),
+        sa.Column("flags_sent_at", sa.BigInteger(), nullable=True),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_destinations")),
+    )
+    op.create_table(
+        "disruptions",
+        sa.Column("id", _KEY, nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("started_at", sa.BigInteger(), nullable=False),
+        sa.Column("raised_at", sa.BigInteger(), nullable=False),
+        sa.Column("counted_until", sa.BigInteger(), nullable=False),
+        sa.Column("orders", sa.BigInteger(), nullable=False),
+        sa.Column("actual", sa.BigInteger(), nullable=False),
+        sa.Column("usual", sa.Double(), nullable=False),
+        sa.Column("ended_at", sa.BigInteger(), nullable=True),
+        sa.Column("excuse", sa.Text(), nullable=True),
+        sa.Column("seen_by", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_disruptions")),
+    )
+    op.create_table(
         "extra_columns",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("role", sa.Text(), nullable=True),
         sa.Column("indexed", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("name", name=op.f("pk_extra_columns")),
+    )
+    op.create_table(
+        "forgotten",
+        sa.Column("key", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("until", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("key", name=op.f("pk_forgotten")),
     )
     op.create_table(
         "identities",
@@ -45,10 +78,12 @@ def upgrade() -> None:
     )
     op.create_table(
         "leases",
-        sa.Column("name", sa.Text(), nullable=False),
         sa.Column("holder", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("first", sa.BigInteger(), nullable=False),
+        sa.Column("last", sa.BigInteger(), nullable=False),
         sa.Column("expires_at", sa.BigInteger(), nullable=False),
-        sa.PrimaryKeyConstraint("name", name=op.f("pk_leases")),
+        sa.PrimaryKeyConstraint("holder", name=op.f("pk_leases")),
     )
     op.create_table(
         "list_entries",
@@ -66,6 +101,13 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_list_entries")),
     )
     op.create_table(
+        "marks",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.Column("state", sa.JSON(), nullable=True),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_marks")),
+    )
+    op.create_table(
         "models",
         sa.Column("id", _KEY, nullable=False),
         sa.Column("trained_at", sa.BigInteger(), nullable=False),
@@ -73,15 +115,32 @@ def upgrade() -> None:
         sa.Column("orders_known", sa.BigInteger(), nullable=False),
         sa.Column("summary", sa.JSON(), nullable=False),
         sa.Column("arrays", sa.LargeBinary(), nullable=True),
+        sa.Column("cause", sa.Text(), nullable=False),
+        sa.Column("scored", sa.BigInteger(), nullable=False),
+        sa.Column("flagged", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_models")),
     )
     op.create_table(
         "problems",
         sa.Column("area", sa.Text(), nullable=False),
         sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("host", sa.Text(), nullable=False),
         sa.Column("message", sa.Text(), nullable=False),
         sa.Column("since", sa.BigInteger(), nullable=False),
-        sa.PrimaryKeyConstraint("area", "subject", name=op.f("pk_problems")),
+        sa.Column("alerted", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("area", "subject", "host", name=op.f("pk_problems")),
+    )
+    op.create_table(
+        "sales",
+        sa.Column("id", _KEY, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("starts_at", sa.BigInteger(), nullable=False),
+        sa.Column("ends_at", sa.BigInteger(), nullable=False),
+        sa.Column("percent_off", sa.Integer(), nullable=False),
+        sa.Column("coupon", sa.Text(), nullable=True),
+        sa.Column("added_by", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_sales")),
+        sqlite_autoincrement=True,
     )
     op.create_table(
         "secrets",
@@ -101,6 +160,9 @@ def upgrade() -> None:
         sa.Column("skipped", sa.BigInteger(), nullable=False),
         sa.Column("newest_at", sa.BigInteger(), nullable=True),
         sa.Column("lag", sa.BigInteger(), nullable=True),
+        sa.Column("first_order_at", sa.BigInteger(), nullable=True),
+        sa.Column("last_order_at", sa.BigInteger(), nullable=True),
+        sa.Column("longest_pause", sa.BigInteger(), nullable=False),
         sa.Column("stamp", sa.Text(), nullable=True),
         sa.Column("position", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("last_read_at", sa.BigInteger(), nullable=True),
@@ -114,6 +176,7 @@ def upgrade() -> None:
         sa.Column("start", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.Column("orders", sa.BigInteger(), nullable=False),
         sa.Column("failed", sa.BigInteger(), nullable=False),
+        sa.Column("late_seconds", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("start", name=op.f("pk_tallies")),
     )
     op.create_table(
@@ -228,6 +291,25 @@ def upgrade() -> None:
         postgresql_where=sa.text("scored_version < version"),
     )
     op.create_index(op.f("ix_orders_placed_at"), "orders", ["placed_at"], unique=False)
+    op.create_table(
+        "outbox",
+        sa.Column("id", _KEY, nullable=False),
+        sa.Column("destination", sa.Text(), nullable=False),
+        sa.Column("event", sa.Text(), nullable=False),
+        sa.Column("order_pk", sa.BigInteger(), nullable=True),
+        sa.Column("facts", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("due_at", sa.BigInteger(), nullable=False),
+        sa.Column("done", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["destination"], ["destinations.name"], name=op.f("fk_outbox_destination")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_outbox")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(
+        op.f("ix_outbox_done_destination_id"), "outbox", ["done", "destination", "id"], unique=False
+    )
+    op.create_index(op.f("ix_outbox_order_pk"), "outbox", ["order_pk"], unique=False)
     op.create_table(
         "rejected",
         sa.Column("id", _KEY, nullable=False),

@@ -4,14 +4,17 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from sqlalchemy import Connection
 
 from orderwatch.db import flags, orders, verdicts
 from orderwatch.db.tables import AnyRow
+from orderwatch.money import to_decimal
 from orderwatch.orders import Record
 from orderwatch.scoring.incidents import incident_title
 from orderwatch.scoring.reasons import Reason, with_learned, word_reasons
+from orderwatch.times import iso_time
 
 
 @dataclass(frozen=True)
@@ -82,3 +85,43 @@ def incident_rows(connection: Connection, ids: Iterable[int | None]) -> dict[int
             fulfilments.most_common(),
         )
     return rows
+
+
+def assessed_rows(connection: Connection, pks: Sequence[int]) -> list[OrderRow]:
+    """Return rows with what `assessment` needs."""
+    return order_rows(connection, pks, "score", "scored_version")
+
+
+def assessment(row: OrderRow) -> dict[str, Any]:
+    """Return what programs are told of an order's score and flag."""
+    flag = row.flag if row.flag and not row.flag.withdrawn_at else None
+    score = row.order.get("score") if row.order["scored_version"] == row.order["version"] else None
+    return {
+        "score": score,
+        "priority": row.flag.priority if row.flag and (flag or row.flag.quieted) else score,
+        "flagged": bool(flag and not flag.audit),
+        "reasons": row.reasons if flag else [],
+        "incident": flag.incident_id if flag else None,
+        "chance": flag.chance if flag else None,
+    }
+
+
+def order_document(order: Record, timezone: str) -> dict[str, Any]:
+    """Return what names an order to programs."""
+    return {
+        **{name: order.get(name) for name in ("store", "order_id", "order_name", "currency")},
+        "placed_at": iso_time(order["placed_at"], timezone),
+        "total": str(to_decimal(order["total"], order.get("currency"))),
+    }
+
+
+def flag_document(row: OrderRow, timezone: str) -> dict[str, Any]:
+    """Return a flag as the API and the outgoing webhook give it."""
+    assert row.flag
+    return {
+        "id": row.flag.id,
+        **order_document(row.order, timezone),
+        **assessment(row),
+        "raised_at": iso_time(row.flag.raised_at, timezone),
+        "verdict": row.verdict and row.verdict.verdict,
+    }

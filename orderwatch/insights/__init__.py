@@ -1,0 +1,1 @@
+"""What the orders say as a whole. Like scoring, this touches no file, network or clock."""
