@@ -1,8 +1,7 @@
 import os
 import shutil
-import subprocess
+from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pytest
 from hypothesis import settings
@@ -11,6 +10,8 @@ from playwright.sync_api import sync_playwright
 from orderwatch.demo.shop import TIMEZONE
 from orderwatch.monitor.config import Config
 from orderwatch.monitor.context import open_context
+from tests import postgres
+from tests.receiver import receiving
 from tests.shops import Clock, Desk, trained_shop
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -24,27 +25,69 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
+def pytest_generate_tests(metafunc):
+    marks = {mark.name for mark in metafunc.definition.iter_markers()}
+    if "both_databases" in marks and "sqlite_only" not in marks and "engine" in metafunc.fixturenames:
+        metafunc.parametrize("engine", ["sqlite", "postgresql"])
+
+
 @pytest.fixture
-def desk(folder):
-    """An empty database."""
-    with open_context(Config(timezone=TIMEZONE, database=folder / "orderwatch.db"), clock=Clock()) as context:
+def engine():
+    """SQLite, unless the test is marked to run on both databases."""
+    return "sqlite"
+
+
+@pytest.fixture
+def location(engine, request, folder):
+    """Where an empty database is."""
+    return (
+        folder / "orderwatch.db" if engine == "sqlite" else request.getfixturevalue("server").new_database()
+    )
+
+
+@contextmanager
+def desk_at(location, folder):
+    config = Config(timezone=TIMEZONE, database=location, backups=folder / "backups")
+    with open_context(config, clock=Clock()) as context:
         yield Desk(context, folder)
+
+
+@pytest.fixture
+def desk(engine, request, folder):
+    """An empty database."""
+    with desk_at(_copy_of(request, engine, "empty", folder), folder) as found:
+        yield found
+
+
+@pytest.fixture
+def stocked(engine, request, folder):
+    """A database that holds the simulated shop's history, scored, and a model."""
+    with desk_at(_copy_of(request, engine, "stocked", folder), folder) as found:
+        yield found
+
+
+def _copy_of(request, engine, name, folder):
+    templates, server = (
+        request.getfixturevalue("_templates"),
+        engine != "sqlite" and request.getfixturevalue("server"),
+    )
+    if (engine, name) not in templates:
+        home = request.getfixturevalue("tmp_path_factory").mktemp(name)
+        location = server.new_database() if server else home / "orderwatch.db"
+        with desk_at(location, home) as template:
+            if name == "stocked":
+                template.take(trained_shop().orders)
+        templates[engine, name] = location
+    return (
+        server.new_database(templates[engine, name])
+        if server
+        else Path(shutil.copy(templates[engine, name], folder))
+    )
 
 
 @pytest.fixture(scope="session")
-def _stocked_database(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("stocked")
-    with open_context(Config(timezone=TIMEZONE, database=folder / "orderwatch.db"), clock=Clock()) as context:
-        Desk(context, folder).take(trained_shop().orders)
-    return folder / "orderwatch.db"
-
-
-@pytest.fixture
-def stocked(folder, _stocked_database):
-    """A database that holds the simulated shop's history, scored, and a model."""
-    shutil.copy(_stocked_database, folder)
-    with open_context(Config(timezone=TIMEZONE, database=folder / "orderwatch.db"), clock=Clock()) as context:
-        yield Desk(context, folder)
+def _templates():
+    return {}
 
 
 @pytest.fixture
@@ -68,20 +111,17 @@ def browser():
 
 
 @pytest.fixture(scope="session")
-def postgres():
-    """The URL of a server of our own, on a socket in a temporary folder."""
-    initdb = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
-    programs = Path(required(initdb, "PostgreSQL")).resolve().parent
-    user = "postgres" if os.geteuid() == 0 else None  # It refuses to run as root.
-    with TemporaryDirectory() as home:
-        if user:
-            shutil.chown(home, user)
+def server():
+    """A PostgreSQL server of our own."""
+    required(postgres.programs(), "PostgreSQL")
+    with postgres.temporary_server() as running:
+        yield running
 
-        def run(program, *arguments):
-            command = [programs / program, "-D", f"{home}/data", *arguments]
-            subprocess.run(command, user=user, cwd=home, check=True, stdout=subprocess.DEVNULL)
 
-        run("initdb", "--no-sync", "--auth=trust", "--username=shop")
-        run("pg_ctl", "-o", f"-c listen_addresses= -k {home} -F", "start")
-        yield f"postgresql://shop@/postgres?host={home}"
-        run("pg_ctl", "-m", "immediate", "stop")
+@pytest.fixture
+def receiver(monkeypatch):
+    """Where alerts go."""
+    with receiving() as endpoint:
+        for name, value in endpoint.environment.items():
+            monkeypatch.setenv(name, value)
+        yield endpoint

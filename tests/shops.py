@@ -11,10 +11,13 @@ from itertools import count
 from orderwatch.db import flags, verdicts
 from orderwatch.demo.shop import TIMEZONE, Shop
 from orderwatch.demo.stream import write_orders
+from orderwatch.monitor.alerts.destinations import configured_destinations
+from orderwatch.monitor.alerts.sending import register, send_due
 from orderwatch.monitor.config import Config
 from orderwatch.monitor.export import Selection, export_orders
 from orderwatch.monitor.ingest import import_paths
 from orderwatch.monitor.payments import attach_payments
+from orderwatch.monitor.pulse import beat
 from orderwatch.monitor.ranking import rank_queue
 from orderwatch.monitor.review import give_verdicts
 from orderwatch.monitor.scoring import score_pending
@@ -23,7 +26,7 @@ from orderwatch.orders import Batch
 from orderwatch.scoring.model import Recipe, fit_model
 from orderwatch.scoring.reasons import word_reasons
 from orderwatch.scoring.score import score_orders
-from orderwatch.times import DAY, HOUR, from_datetime
+from orderwatch.times import DAY, HOUR, MINUTE, from_datetime
 
 START = from_datetime(datetime(2026, 1, 5, tzinfo=UTC))
 END = START + 40 * DAY
@@ -97,6 +100,17 @@ class Desk:
         score_pending(self.context)
         rank_queue(self.context)
 
+    def alert_to(self, receiver, **settings):
+        self.configure(alerts={"webhook_url": f"{receiver.url}/hook", **settings})
+        self.destinations = configured_destinations(self.context.config)
+        register(self.context, self.destinations)
+
+    def send_alerts(self, after=11 * MINUTE):
+        self.context.clock.now += after
+        beat(self.context, self.destinations)
+        for destination in self.destinations:
+            send_due(self.context, destination)
+
     def status(self):
         return shop_status(self.context)
 
@@ -125,3 +139,15 @@ class Desk:
 
 def ids(orders):
     return [order["order_id"] for order in orders]
+
+
+def scaled(order, factor):
+    lines = [
+        each | {name: int(each[name] * factor) for name in ("unit_price", "line_total")}
+        for each in order["lines"]
+    ]
+    return (
+        order
+        | {name: int(order[name] * factor) for name in ("total", "discount", "shipping_fee")}
+        | {"lines": lines}
+    )

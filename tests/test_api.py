@@ -14,6 +14,8 @@ from orderwatch.web.openapi import MAX_BATCH, MAX_BODY_BYTES, document
 from tests.payloads import as_json
 from tests.shops import END, NOON, ids
 
+pytestmark = pytest.mark.both_databases
+
 ORDER = {"order_id": "1", "placed_at": "2026-02-14T12:00:00Z", "total": "19.90"}
 
 

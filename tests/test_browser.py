@@ -107,6 +107,8 @@ def test_no_page_has_a_serious_accessibility_fault_or_is_wider_than_a_phone(brow
             *(
                 "/rules?field=total&comparison=>&value=99",
                 "/status",
+                "/stream",
+                "/model",
                 "/team",
                 "/account",
                 "/sign-in",

@@ -13,6 +13,8 @@ from orderwatch.times import DAY, HOUR, MINUTE
 from tests.pages import Client, words
 from tests.shops import NOON, ids
 
+pytestmark = pytest.mark.both_databases
+
 
 def slips(shop, count, at=NOON):
     return [

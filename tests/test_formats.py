@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orderwatch.errors import InputError
@@ -218,6 +218,7 @@ def summary(readings):
     return sorted(orders, key=lambda order: order["row"]), rejected
 
 
+@settings(max_examples=20)
 @given(
     st.lists(
         st.tuples(

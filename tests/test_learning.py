@@ -8,14 +8,14 @@ import pytest
 from orderwatch.demo import trouble
 from orderwatch.demo.shop import COFFEES, line
 from orderwatch.monitor import lessons
+from orderwatch.monitor.drift import keep_model
 from orderwatch.monitor.outcomes import import_outcomes
 from orderwatch.monitor.ranking import rank_queue
 from orderwatch.monitor.review import give_verdicts, undo_verdicts
 from orderwatch.monitor.scoring import score_pending
-from orderwatch.monitor.training import refit_if_due
 from orderwatch.times import DAY, HOUR, MINUTE
 from tests.pages import Client, words
-from tests.shops import END, NOON, START, ids, trained_shop
+from tests.shops import END, NOON, START, ids, scaled, trained_shop
 
 
 def plain(shop, buyer, moment=NOON, quantity=2, product=0):
@@ -185,11 +185,11 @@ def test_chances_appear_only_with_enough_verdicts_and_order_the_queue_by_value(s
 
 def test_values_in_other_currencies_are_compared_by_a_rate_or_by_usual_totals(stocked, shop):
     def in_yen(order):
-        return order | {"currency": "JPY", "total": order["total"] * 200, "shipping_fee": 0, "lines": [{}]}
+        return scaled(order, 200) | {"currency": "JPY"}
 
     arrive(stocked, *map(in_yen, shop.orders_between(END, END + 3 * DAY)))
     stocked.context.clock.now += 2 * DAY
-    refit_if_due(stocked.context)
+    keep_model(stocked.context, measuring=False)
     (large,) = arrive(stocked, in_yen(plain(shop, shop.stranger(START), NOON + 3 * DAY, 1000)))
     assert stocked.flag(large).value == pytest.approx(8500, rel=0.2)
     stocked.configure(exchange_rates={"jpy": 0.004})

@@ -13,6 +13,8 @@ from tests.pages import Client, words
 from tests.processes import invoke
 from tests.shops import NOON
 
+pytestmark = pytest.mark.both_databases
+
 ORDERS = """order_id,placed_at,email,shipping_country,points,sku,quantity,unit_price
 1,2026-02-14 10:00,Kim+x@Example.com,Germany,5,A,1,300
 1,2026-02-14 10:00,Kim+x@Example.com,Germany,5,B,9,1
@@ -61,6 +63,7 @@ def test_a_rule_that_makes_no_sense_is_refused_with_the_fix(setting, message):
         load_config(None, [f'rules=[{{name="Mine", {setting}}}]'])
 
 
+@pytest.mark.sqlite_only
 def test_a_preview_counts_matches_and_changes_nothing(desk):
     desk.take(ORDERS)
     desk.decide("1", "confirmed")

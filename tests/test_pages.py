@@ -14,6 +14,8 @@ from tests.payloads import as_json
 from tests.shops import NOON, ids
 from tests.test_storing import dump
 
+pytestmark = pytest.mark.both_databases
+
 OPEN = {"static", "auth.sign_in", "auth.follow_link", "health.healthz"}
 
 
@@ -33,7 +35,7 @@ def test_every_other_route_needs_a_sign_in_or_a_token(stocked):
         path = re.sub(r"<.*?>", "1", re.sub(r"<any\((\w+).*?>", r"\1", rule.rule)).replace(
             "uploads/1", "uploads/" + "1" * 64
         )
-        refusal = (401, None) if path.startswith("/api/") else (302, "/sign-in")
+        refusal = (401, None) if path.startswith(("/api/", "/metrics")) else (302, "/sign-in")
         for method in rule.methods:
             response = client.http.open(path, method=method)
             assert (response.status_code, response.location) == refusal, (method, path)

@@ -107,6 +107,11 @@ def test_a_wrong_key_says_so_and_plain_http_is_refused(desk, woocommerce, monkey
 
 
 @pytest.fixture
+def postgres(server):
+    return server.url()
+
+
+@pytest.fixture
 def table(postgres, monkeypatch):
     monkeypatch.setattr(sql, "OVERLAP_ROWS", 2)
     with psycopg.connect(postgres, autocommit=True) as connection:

@@ -2,19 +2,21 @@
 
 import csv
 import re
-import shutil
 import sqlite3
 from contextlib import closing
 
+import pytest
 from playwright.sync_api import expect
 
 from orderwatch.demo import trouble
-from orderwatch.demo.shop import Shop
 from orderwatch.demo.stream import write_orders
+from orderwatch.errors import ConfigError
 from orderwatch.money import to_decimal
-from orderwatch.times import DAY
-from tests.processes import eventually, orderwatch, service, status
-from tests.shops import NOON, START, trained_shop
+from orderwatch.monitor.config import Config
+from orderwatch.monitor.worker import only_service
+from tests.faults import LoadedShop, kill_often
+from tests.processes import orderwatch, service
+from tests.shops import NOON, trained_shop
 
 
 def test_a_flag_is_triaged_in_a_browser_and_its_verdict_survives_a_kill(browser, shop, folder):
@@ -22,6 +24,8 @@ def test_a_flag_is_triaged_in_a_browser_and_its_verdict_survives_a_kill(browser,
     (folder / "inbox").mkdir()
     write_orders(folder / "inbox" / "orders.csv", [*trained_shop().orders[-1000:], slip])
     with service("run", "inbox") as (_, link):
+        with pytest.raises(ConfigError, match="Another `orderwatch run` is using"), only_service(Config()):
+            pass
         page, errors = browser.new_page(), []
         page.on("console", lambda message: errors.append(message.text))
         page.goto(link)
@@ -49,27 +53,10 @@ def stored_so_far(where):
         return connection.execute(f"SELECT count(*) FROM orders WHERE {where}").fetchone()[0]
 
 
-def test_being_killed_while_storing_and_while_scoring_loses_and_repeats_nothing(folder):
-    orders, inbox = list(Shop(1, 1500).orders_between(START, START + 20 * DAY)), folder / "inbox"
-    inbox.mkdir()
-    write_orders(inbox / "orders.csv", orders)
-    with (inbox / "orders.csv").open("a") as file:
-        file.write("1,not a date" + "," * 23 + "\n")
-    for where in ("1", "score IS NOT NULL"):
-        with service("run", "inbox"):
-            eventually(lambda where=where: stored_so_far(where))
-    shutil.copy(inbox / "orders.csv", inbox / "again.csv")
-    with service("run", "inbox") as (process, _):
-        eventually(lambda: len(status()["sources"]) == 2 and status()["scored"] == len(orders))
-        process.terminate()
-        assert process.wait() == 0
-    assert [status()[name] for name in ("orders", "scored", "rejected")] == [len(orders), len(orders), 1]
-    with closing(sqlite3.connect("orderwatch.db")) as connection:
-        flags, flagged = connection.execute("SELECT count(*), count(DISTINCT order_pk) FROM flags").fetchone()
-        assert flags == flagged > 0
-        assert connection.execute("SELECT sum(total) FROM orders").fetchone()[0] == sum(
-            o["total"] for o in orders
-        )
+def test_being_killed_under_load_loses_and_repeats_nothing(folder, receiver):
+    held, wrong, exit_status = kill_often(LoadedShop(folder, receiver, backlog=9000), 3, 0.5)
+    assert (wrong, exit_status) == ({}, 0)
+    assert min(held["orders"] - 9000, held["flags"]) > 0
 
 
 def test_the_demo_shows_flags_and_leaves_nothing_behind(browser, folder):

@@ -7,14 +7,17 @@ from orderwatch.db.queue import Filter, list_items
 from orderwatch.demo import trouble
 from orderwatch.demo.shop import COFFEES, line
 from orderwatch.monitor.context import open_context
+from orderwatch.monitor.drift import keep_model
 from orderwatch.monitor.scan import read_files, scan_orders
 from orderwatch.monitor.scoring import score_pending
-from orderwatch.monitor.training import current_version, refit_if_due
+from orderwatch.monitor.training import current_version
 from orderwatch.orders import Batch
 from orderwatch.scoring.score import score_orders
 from orderwatch.times import DAY, HOUR, MINUTE
 from tests.shops import END, NOON, START, ids, trained_shop
 from tests.test_detectors import Distance
+
+pytestmark = pytest.mark.both_databases
 
 
 def in_pieces(orders, number):
@@ -105,7 +108,7 @@ def test_a_corrected_order_loses_its_flag_and_a_refund_raises_none(stocked, shop
 
 def test_a_refit_catches_up_after_downtime_but_never_without_new_orders(stocked, shop):
     def version():
-        refit_if_due(stocked.context)
+        keep_model(stocked.context, measuring=False)
         return stocked.status()["model"]["version"]
 
     stocked.take(list(shop.orders_between(END, NOON)))
@@ -122,7 +125,7 @@ def test_refits_and_edits_keep_verdicts_and_what_a_flag_was_raised_with(stocked,
     stocked.decide(judged["order_id"], "confirmed", "data error", "Rang them")
     before = stocked.flag(waiting["order_id"])
     stocked.context.clock.now += 2 * DAY
-    refit_if_due(stocked.context)
+    keep_model(stocked.context, measuring=False)
     stocked.take([judged | {"shipping_fee": 0, "postcode": "ZZ1 1ZZ"}])
     after = stocked.flag(waiting["order_id"])
     assert (after.score, after.reasons, after.model_id) == (before.score, before.reasons, 1)

@@ -12,16 +12,20 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from orderwatch.db import tables
-from orderwatch.db.database import REVISION, Database
+from orderwatch.db.database import REVISION, open_database
 from orderwatch.errors import StorageError
+
+pytestmark = pytest.mark.both_databases
 
 HEADER = "order_id,placed_at,total,email,status,updated_at\n"
 
 
 def dump(desk):
-    with closing(sqlite3.connect(desk.context.config.database)) as connection:
+    with desk.context.database.read() as connection:
         names = ("orders", "lines", "identities", "rejected", "flags", "verdicts")
-        return {name: connection.execute(f"SELECT * FROM {name}").fetchall() for name in names}
+        return {
+            name: connection.exec_driver_sql(f"SELECT * FROM {name} ORDER BY 1, 2").all() for name in names
+        }
 
 
 def test_reading_a_file_again_under_any_name_changes_nothing(desk):
@@ -80,6 +84,7 @@ def test_a_later_file_replaces_an_orders_whole_set_of_lines(desk):
     assert (desk.export()["1"]["total"], len(dump(desk)["lines"])) == ("10.00", 1)
 
 
+@pytest.mark.sqlite_only
 def test_the_database_is_readable_by_its_owner_only(desk, folder):
     desk.store(HEADER + VERSIONS[0])
     assert [stat.S_IMODE(path.stat().st_mode) for path in folder.glob("orderwatch.db*")] == [0o600] * 3
@@ -97,11 +102,14 @@ def test_the_migrations_give_the_declared_schema(desk):
     ("script", "complaint"),
     [
         ("CREATE TABLE invoices (id)", "not an Orderwatch database"),
-        ("CREATE TABLE alembic_version AS SELECT '9999' AS version_num", "newer Orderwatch"),
+        (
+            "CREATE TABLE alembic_version AS SELECT '9999' AS version_num; CREATE TABLE identities (key)",
+            "newer Orderwatch",
+        ),
     ],
 )
 def test_a_database_that_is_not_ours_to_change_is_refused(folder, script, complaint):
     with closing(sqlite3.connect(folder / "other.db")) as connection:
         connection.executescript(script)
     with pytest.raises(StorageError, match=complaint):
-        Database(folder / "other.db")
+        open_database(folder / "other.db", folder)

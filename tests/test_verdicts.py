@@ -12,6 +12,8 @@ from orderwatch.monitor.outcomes import import_outcomes
 from orderwatch.monitor.review import undo_verdicts
 from orderwatch.times import DAY
 
+pytestmark = pytest.mark.both_databases
+
 ORDERS = """order_id,order_name,payment_reference,placed_at,total,currency,note,gift
 1,#1001,pi_1,2026-02-01 10:00,1234567.8912,GBP,"=HYPERLINK(""x"")",@home
 2,#1002,pi_2,2026-02-02 10:00,-5,JPY,"two

@@ -8,6 +8,8 @@ from orderwatch.monitor.intake import holding
 from orderwatch.monitor.scoring import score_pending
 from orderwatch.monitor.watch import FINISH, SETTLE, Watcher
 
+pytestmark = pytest.mark.both_databases
+
 HEADER = "order_id,placed_at,sku,quantity,unit_price\n"
 
 

@@ -8,6 +8,8 @@ from tests.pages import Client
 from tests.payloads import SECRET, deliver, shopify_export, shopify_order, stripe_event, woocommerce_order
 from tests.shops import END, NOON, trained_shop
 
+pytestmark = pytest.mark.both_databases
+
 STRIPE_VECTOR = "c89214b5b5da833daed6f0b8c5bb6bd58cea9022bd80ccc78230f3942d632925"
 
 
@@ -134,7 +136,7 @@ def test_after_a_backfill_webhooks_show_history_and_their_own_fields_raise_no_fl
         deliver(client, "shopify", shopify_order(order))
         if number in (5, 25, len(orders)):
             desk.tick()
-            refit(desk.context)
+            refit(desk.context, "schedule")
     raised = [row["reasons"] for order_id, row in desk.export("flagged").items() if order_id not in before]
     assert len(raised) <= 2, raised
     assert not [reasons for reasons in raised if reasons.startswith(("Account", "New", "Rare"))]
