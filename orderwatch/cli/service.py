@@ -89,7 +89,6 @@ def _serve(
     feed: AbstractContextManager[None] | None = None,
     only: Part | None = None,
 ) -> None:
-
     start_logging(timed=True)
     signal.signal(signal.SIGTERM, _stop)
     with suppress(KeyboardInterrupt), only_service(config), ExitStack() as stack:
@@ -116,20 +115,17 @@ def _stop(*_: object) -> None:
 
 @contextmanager
 def _pages(context: Context, port: int | None) -> Iterator[Server]:
-
     with closing(context.cache.setdefault("clerk", Clerk(context))), listening(context, port) as server:
         yield server
 
 
 def _greet(context: Context, url: str) -> None:
-
     if link := first_link(context):
         show(f"Sign in with this link, which works once: {url}{link}")
     show(f"Orderwatch is at {url}/ (Ctrl+C stops it)")
 
 
 def _work(config: Config, watched: Sequence[FileSource], announces: bool, parent: Connection) -> None:
-
     give_way(10)
     start_logging(timed=True)
     with (

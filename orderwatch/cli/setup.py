@@ -126,14 +126,12 @@ def _ask(question: str, default: str, secret: bool = False) -> str:
 
 
 def _show_link(context: Context, name: str) -> None:
-
     show(
         f"This link signs {name} in once, within a day: {context.config.web.url()}{issue_link(context, name)}"
     )
 
 
 def _show_status(found: dict[str, Any]) -> None:
-
     for name in ("orders", "scored", "rejected", "open_flags"):
         show(f"{name.replace('_', ' ').capitalize():<12}{found[name]:>10,}")
     model, assumed = found["model"], found["assumed"]

@@ -25,7 +25,6 @@ class IsolationForest(ArrayDetector):
         self.seed = seed
 
     def _learn(self, rows: Floats) -> Arrays:
-
         sample = min(self.sample, len(rows))
         forest = ensemble.IsolationForest(n_estimators=self.trees, max_samples=sample, random_state=self.seed)
         trees = [estimator.tree_ for estimator in forest.fit(rows).estimators_]

@@ -63,7 +63,6 @@ class Poller:
         return os.environ.get(f"{self.source.secrets}_{suffix}") or None
 
     def _fetch(self, source: WooCommerceSource, cursor: dict[str, Any]) -> None:
-
         key, secret = self._secret("CONSUMER_KEY"), self._secret("CONSUMER_SECRET")
         if not key or not secret:
             raise SourceError(f"set {source.secrets}_CONSUMER_KEY and {source.secrets}_CONSUMER_SECRET.")

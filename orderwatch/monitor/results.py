@@ -145,7 +145,6 @@ def _jsonl(tables: Iterator[pd.DataFrame]) -> Iterator[bytes]:
 
 
 def _xlsx(tables: Iterator[pd.DataFrame]) -> Iterator[bytes]:
-
     first = next(tables)
     with TemporaryFile() as file:
         with xlsxwriter.Workbook(file, {"constant_memory": True}) as book:

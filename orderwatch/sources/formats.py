@@ -111,7 +111,6 @@ def _json_lines_table(lines: list[tuple[int, str]]) -> Table:
 
 
 def _parquet_records(contents: Contents, progress: Callable[[float], None]) -> Iterator[dict[str, Any]]:
-
     try:
         with pq.ParquetFile(contents.path) as file:
             groups = map(file.metadata.row_group, range(file.num_row_groups))

@@ -104,7 +104,6 @@ def send_test(destination: Destination) -> None:
 
 
 def _chat(number: int, url: str) -> Chat:
-
     logging.getLogger("apprise").setLevel(logging.CRITICAL)  # Its messages can quote the URL.
     service = apprise.Apprise(asset=apprise.AppriseAsset(app_id="Orderwatch", app_desc="Orderwatch"))
     if not service.add(url):

@@ -47,7 +47,6 @@ class Trees:
     """Gives the chance that an order like this one is confirmed."""
 
     def __init__(self, examples: Examples, part: Mask) -> None:
-
         self._forest: Any = ExtraTreesClassifier(
             _TREES, min_samples_leaf=_LEAF, max_features=_FEATURES, random_state=0
         )
