@@ -16,6 +16,13 @@ import pandas as pd
 COMMAND = str(Path(sys.executable).with_name("orderwatch"))
 SECONDS_APART = 10
 
+_MEASURE = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print([time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024])
+"""
+
 
 def made_up(first, count, end):
     """Return a row for each of some orders, the last of which is placed at `end`."""
@@ -45,6 +52,15 @@ def orderwatch(folder, *arguments):
         [COMMAND, *map(str, arguments)], cwd=folder, capture_output=True, text=True, check=True
     )
     return done.stdout.strip()
+
+
+def measured(folder, *arguments, command=COMMAND):
+    """Run a command, and return its seconds and its peak megabytes.
+
+    A child would start out with this process's peak, so a small one in between starts it.
+    """
+    given = [sys.executable, "-c", _MEASURE, command, *map(str, arguments)]
+    return json.loads(subprocess.run(given, cwd=folder, capture_output=True, check=True).stdout)
 
 
 def status(folder):

@@ -44,6 +44,8 @@ DEFAULT_STORE = "default"
 EXTRA = "extra:"
 Role = Literal["number", "category", "identity", "shown"]
 
+SegmentMethod = Literal["kmeans", "mixture", "ward"]
+
 WEBHOOKS = ("shopify", "woocommerce", "stripe")
 
 # With fewer orders than this there is no model, and orders wait for their scores.

@@ -19,6 +19,7 @@ _DTYPES = {
     **dict.fromkeys((*fields.TEXT_FIELDS, *fields.LINE_TEXT_FIELDS), "str"),
     **dict.fromkeys((*fields.TIME_FIELDS, *fields.MONEY_FIELDS, *fields.LINE_MONEY_FIELDS), "Int64"),
     "quantity": "float64",
+    "items": "float64",
     "order": "int64",
     "pk": "Int64",
     "version": "Int64",

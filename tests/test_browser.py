@@ -11,6 +11,7 @@ from werkzeug.serving import make_server
 
 from orderwatch.demo import trouble
 from orderwatch.monitor.accounts import first_link
+from orderwatch.monitor.insights import keep_insights
 from orderwatch.times import HOUR
 from orderwatch.web.app import create_app
 from tests.shops import NOON, ids
@@ -94,9 +95,13 @@ def test_new_flags_are_announced_and_move_nothing(browser, stocked, shop):
         expect(page.locator(".toast")).to_contain_text("2 orders closed")
 
 
-def test_no_page_has_a_serious_accessibility_fault_or_is_wider_than_a_phone(browser, stocked, shop):
+def test_no_page_has_a_serious_accessibility_fault_or_is_wider_than_a_phone(
+    browser, stocked, shop, monkeypatch
+):
     stocked.take([*(orders := slips(shop, 2)), *(attack := trouble.card_testing(shop, NOON))])
     stocked.decide(orders[0]["order_id"], "confirmed")
+    monkeypatch.setattr("orderwatch.monitor.insights._MAP_ORDERS", 60)
+    keep_insights(stocked.context)
     with signed_in(browser, stocked) as page:
         page.goto("/sources")
         page.set_input_files("[type=file]", next(stocked.folder.glob("*.csv")))
@@ -109,6 +114,9 @@ def test_no_page_has_a_serious_accessibility_fault_or_is_wider_than_a_phone(brow
                 "/status",
                 "/stream",
                 "/model",
+                "/patterns",
+                "/segments",
+                "/map",
                 "/team",
                 "/account",
                 "/sign-in",
@@ -122,6 +130,6 @@ def test_no_page_has_a_serious_accessibility_fault_or_is_wider_than_a_phone(brow
             page.set_viewport_size({"width": width, "height": 900})
             for path in paths:
                 page.goto(path)
-                found = Axe().run(page).response["violations"]
+                found = Axe().run(page, options={"resultTypes": ["violations"]}).response["violations"]
                 assert [each for each in found if each["impact"] in ("serious", "critical")] == [], path
                 assert page.evaluate("document.documentElement.scrollWidth") <= width, path

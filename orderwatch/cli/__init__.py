@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from orderwatch.cli import backtest, files, service, setup, tokens, upkeep
+from orderwatch.cli import backtest, files, segments, service, setup, tokens, upkeep
 from orderwatch.errors import OrderwatchError
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ app.command()(files.export)
 app.command()(files.verdicts)
 app.command()(backtest.backtest)
 app.command()(setup.status)
+app.command()(segments.segments)
 app.command()(setup.rules)
 app.command()(setup.init)
 app.command()(upkeep.backup)

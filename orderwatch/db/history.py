@@ -46,6 +46,16 @@ def placed(first: int, last: int) -> ColumnElement[bool]:
     return _ORDERS.placed_at.between(first, last)
 
 
+def placed_unindexed(first: int, last: int) -> ColumnElement[bool]:
+    """Like `placed`, where another condition has the better index."""
+    return (_ORDERS.placed_at + 0).between(first, last)
+
+
+def keyed(after: int, count: int) -> ColumnElement[bool]:
+    """Return the condition for the orders with the next `count` keys."""
+    return _ORDERS.pk.between(after + 1, after + count)
+
+
 def recent_among(pks: Iterable[int]) -> ColumnElement[bool]:
     """Return the condition for those of some orders that were not yet history when they arrived."""
     return among(_ORDERS.pk, pks) & (_ORDERS.received_at - _ORDERS.placed_at <= HISTORY_AFTER)
@@ -86,9 +96,9 @@ def start_of_latest(connection: Connection, count: int, where: ColumnElement[boo
     return connection.scalar(query.offset(count - 1).limit(1)) or 0
 
 
-def newest_time(connection: Connection) -> int:
-    """Return when the latest order was placed, or 0."""
-    return start_of_latest(connection, 1, true())
+def newest_time(connection: Connection, until: int = 2**62) -> int:
+    """Return when the latest order up to a moment was placed, or 0."""
+    return start_of_latest(connection, 1, _ORDERS.placed_at <= until)
 
 
 def sharing_before(keys: Iterable[int], before: int, depth: int, since: int = 0) -> ColumnElement[bool]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, delete, select, update
+from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, delete, func, select, update
 
 from orderwatch import fields
 from orderwatch.arrays import Floats, Ints
@@ -18,6 +18,7 @@ from orderwatch.orders import Batch, Record, python_values, typed_column
 
 _ORDERS, _LINES = tables.orders.c, tables.lines.c
 _LOADED = ("pk", "version", *fields.ORDER_FIELDS, "extras")
+_PURCHASE = ("pk", "store", "customer_id", "email", "placed_at", "total", "currency", "status", "coupon")
 
 
 def load_orders(connection: Connection, where: ColumnElement[bool], *more: str) -> Batch:
@@ -32,6 +33,14 @@ def load_orders(connection: Connection, where: ColumnElement[bool], *more: str) 
         return Batch(orders, Batch.from_records([]).lines)
     owners = np.searchsorted(orders["pk"].to_numpy(np.int64), lines.pop("order_pk").to_numpy(np.int64))
     return Batch(orders, lines.drop(columns="position").assign(order=owners))
+
+
+def load_purchases(connection: Connection, where: ColumnElement[bool]) -> Batch:
+    """Return orders with only what says who bought, and how much. `items` stands in for their lines."""
+    items = select(func.sum(func.coalesce(_LINES.quantity, 1))).where(_LINES.order_pk == _ORDERS.pk)
+    query = select(*(_ORDERS[name] for name in _PURCHASE), items.scalar_subquery().label("items"))
+    frame, nothing = _frame(connection, query.where(where)), Batch.from_records([])
+    return nothing if frame.empty else Batch(frame, nothing.lines)
 
 
 def load_by_keys(connection: Connection, pks: Sequence[int], *more: str) -> Batch:
@@ -55,11 +64,6 @@ def _record(row: AnyRow) -> Record:
     record = {name: value for name, value in zip(row._fields, row, strict=True) if value is not None}
     extras = json.loads(record.pop("extras", "{}"))
     return record | {fields.EXTRA + name: value for name, value in extras.items()}
-
-
-def load_stretch(connection: Connection, after: int, count: int) -> Batch:
-    """Return the orders with the next `count` keys."""
-    return load_orders(connection, _ORDERS.pk.between(after + 1, after + count))
 
 
 def names_of(connection: Connection, pks: Iterable[int]) -> dict[int, tuple[str, str]]:

@@ -12,6 +12,7 @@ from orderwatch import fields
 from orderwatch.db import marks, tables, verdicts
 from orderwatch.db.dialect import among, contains_text
 from orderwatch.db.flags import RANK, Tier
+from orderwatch.db.insights import in_pattern
 from orderwatch.db.tables import AnyRow
 
 STATUSES = ("open", "waiting", *fields.VERDICTS)
@@ -33,11 +34,13 @@ class Filter:
     only_history: bool = False
     by_value: bool = False
     upto: int | None = None
+    # A blank name means the flags that fit no pattern.
+    pattern: str | None = None
 
     @property
     def groups_incidents(self) -> bool:
         """Whether an incident is one item. A narrowed list shows just the orders that match."""
-        narrowed = self.search or self.topic or self.since is not None or self.until is not None
+        narrowed = self.search or self.topic or (self.since, self.until, self.pattern) != (None,) * 3
         return self.status == "open" and not narrowed
 
 
@@ -105,6 +108,8 @@ def _undecided(wanted: Filter) -> Select[Any]:
         query = query.where(_FLAGS.tier == Tier.HISTORY.value)
     if wanted.topic:
         query = query.where(_FLAGS.topic == wanted.topic)
+    if wanted.pattern is not None:
+        query = query.where(in_pattern(_FLAGS.order_pk, wanted.pattern))
     if wanted.upto is not None:
         query = query.where(_FLAGS.id + 0 <= wanted.upto)  # The sum keeps the planner on the queue's index.
     if wanted.search:
@@ -116,6 +121,8 @@ def _decided(wanted: Filter) -> Select[Any]:
     query = verdicts.in_force(wanted.status).where(*_placed(wanted, _ORDERS.placed_at))
     if wanted.topic:
         query = query.where(exists().where(_FLAGS.order_pk == _ORDERS.pk, _FLAGS.topic == wanted.topic))
+    if wanted.pattern is not None:
+        query = query.where(in_pattern(_ORDERS.pk, wanted.pattern))
     return query.where(_ORDERS.pk.in_(_mentioning(wanted.search))) if wanted.search else query
 
 

@@ -47,10 +47,16 @@ def streaming(folder: Path) -> Iterator[None]:
 
 
 def history_with_trouble(shop: Shop, now: int) -> list[Record]:
-    """Return some weeks of orders, with one of each kind of trouble in the last two days."""
+    """Return some weeks of orders, with each kind of trouble in the last two days.
+
+    The kinds that take only an order or two have also come up on several days before.
+    """
     orders = list(shop.orders_between(now - _HISTORY_DAYS * DAY, now))
     for turn, kind in enumerate(KINDS):
-        orders += kind(shop, now // SECOND * SECOND - (8 + 5 * turn) * HOUR)
+        moment = now // SECOND * SECOND - (8 + 5 * turn) * HOUR
+        orders += (latest := kind(shop, moment))
+        for days in range(2, 5) if len(latest) <= 2 else ():
+            orders += kind(shop, moment - days * DAY)
     orders.sort(key=lambda order: order["placed_at"])
     numbers = sorted(order["order_id"] for order in orders)
     return [_as_of(order, now) | {"order_id": number} for order, number in zip(orders, numbers, strict=True)]

@@ -249,6 +249,12 @@ class Alerts(_Section):
     personal_details: bool = False
 
 
+class Segments(_Section):
+    """How customers are grouped."""
+
+    method: fields.SegmentMethod = "kmeans"
+
+
 class Schedule(_Section):
     """How often things happen."""
 
@@ -304,6 +310,7 @@ class Config(_Section):
     rules: list[Rule] = []
     exchange_rates: dict[Currency, Annotated[float, Field(gt=0)]] = {}
     alerts: Alerts = Alerts()
+    segments: Segments = Segments()
     schedule: Schedule = Schedule()
     web: Web = Web()
     detectors: dict[str, DetectorSettings] = {}

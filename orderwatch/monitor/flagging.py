@@ -13,7 +13,6 @@ from orderwatch.monitor.config import Config
 from orderwatch.orders import Batch, float_column, text_column
 from orderwatch.scoring.incidents import LINK_WITHIN, Cause, Linkable, link_flags
 from orderwatch.scoring.learning.learner import Learner
-from orderwatch.scoring.model import Model
 from orderwatch.scoring.reasons import Reason, topic_of
 from orderwatch.scoring.words import AUDIT, MANUAL, RULE, WATCHED
 from orderwatch.times import HISTORY_AFTER
@@ -103,12 +102,12 @@ def main_currency(config: Config, usual_totals: Mapping[str, float]) -> str | No
     return config.currency or next(iter(usual_totals), None) or None
 
 
-def order_values(batch: Batch, config: Config, model: Model) -> Floats:
+def order_values(batch: Batch, config: Config, usual: Mapping[str, float]) -> Floats:
     """Return each total in the main currency.
 
-    Without a rate for a currency, its usual order is taken to be worth the same as the main currency's.
+    Without a rate for a currency, its `usual` order is taken to be worth the same as the main currency's.
     """
-    usual, main = model.usual_totals, main_currency(config, model.usual_totals) or ""
+    main = main_currency(config, usual) or ""
     unit = usual.get(main) or next(iter(usual.values()), 1.0)
     rates = (
         {code: unit / total for code, total in usual.items()} | config.exchange_rates | {main: 1.0, "": 1.0}

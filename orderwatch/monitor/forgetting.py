@@ -10,10 +10,11 @@ from sqlalchemy import Connection
 
 from orderwatch import fields
 from orderwatch.arrays import Ints
-from orderwatch.db import erasing, learning, models, orders, queue, sources, tables
+from orderwatch.db import erasing, learning, marks, models, orders, queue, sources, tables
 from orderwatch.errors import InputError
 from orderwatch.monitor.context import Context
 from orderwatch.monitor.forgotten import ERASED_ROW, NAMING, PERSONAL, naming_forgotten, order_keys, word_keys
+from orderwatch.monitor.insights import THEMES
 from orderwatch.orders import Batch, text_column
 from orderwatch.scoring.identities import BUYER_FIELDS, identity_keys
 from orderwatch.scoring.packing import without_keys
@@ -101,6 +102,7 @@ def forget(context: Context, customer: Customer) -> int:
         erasing.delete_entries(connection, set(keys) - shared)
         queue.index_for_search(connection, pks, only_again=True)
         learning.mark_changed(connection)
+        marks.drop_mark(connection, THEMES)  # A theme's word could be their name.
     _erase_from_models(context, sorted(set(keys) - shared))
     return erased
 

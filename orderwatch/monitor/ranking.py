@@ -124,7 +124,10 @@ def _rank_again(context: Context, batch: Batch, model: Model, learner: Learner |
         priority[at], ruling = ruled(priority[at], model.line, with_learned(own[at], learned[at]), rulings)
         learned[at] = ruling + learned[at]
     reasons = list(map(with_learned, own, learned, strict=True))
-    chances, values = flag_chances(learner, priority, reasons), order_values(batch, context.config, model)
+    chances, values = (
+        flag_chances(learner, priority, reasons),
+        order_values(batch, context.config, model.usual_totals),
+    )
     changes, flipped, now = [], [], context.clock()
     for at, (pk, version) in enumerate(zip(pks, batch.orders["version"].tolist(), strict=True)):
         flag = live.get(pk)
@@ -162,7 +165,10 @@ def _raise_suspects(context: Context, batch: Batch, model: Model, learner: Learn
     causes = find_causes(Scene(cases.timeline, model.features.norms, cases.rows), learned)
     for at, rulings in current_policy(context).rulings(cases.timeline, cases.rows).items():
         priority[at], _ = ruled(priority[at], model.line, learned[at], rulings)
-    chances, values = learner.chances_of(priority), order_values(batch, context.config, model).tolist()
+    chances, values = (
+        learner.chances_of(priority),
+        order_values(batch, context.config, model.usual_totals).tolist(),
+    )
     new: list[Flag] = [
         new_flag(
             batch, at, learned[at], causes[at], learned=learned[at], chance=chances[at], value=values[at]

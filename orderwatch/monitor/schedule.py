@@ -15,6 +15,7 @@ from orderwatch.monitor.alerts.sending import job_name, register, send_due
 from orderwatch.monitor.context import Context
 from orderwatch.monitor.desk import wake_reminders
 from orderwatch.monitor.drift import keep_model
+from orderwatch.monitor.insights import keep_insights
 from orderwatch.monitor.payments import attach_payments
 from orderwatch.monitor.polling import Poller
 from orderwatch.monitor.pulse import beat
@@ -26,7 +27,7 @@ from orderwatch.monitor.watch import Watcher
 from orderwatch.times import MINUTE
 
 # These are looked at less often than sources are. Whether anything is due comes from the database.
-_POLLS_PER_REFIT_CHECK, _POLLS_PER_BEAT = 5, 15
+_POLLS_PER_INSIGHT, _POLLS_PER_REFIT_CHECK, _POLLS_PER_BEAT = 2, 5, 15
 _CATCHING_UP = 5 * MINUTE
 
 Jobs = Mapping[str, Callable[[], object]]
@@ -86,6 +87,7 @@ def _groups(context: Context, watcher: Watcher, pollers: list[Poller]) -> list[t
     return [
         (seconds, scoring),
         (seconds * _POLLS_PER_REFIT_CHECK, slow),
+        (seconds * _POLLS_PER_INSIGHT, {"Insights": partial(keep_insights, context)}),
         (min(seconds * _POLLS_PER_BEAT, 30), watching),
         *((each.source.poll_seconds, {f"Reading {each.source.name}": each.poll}) for each in pollers),
         *((min(seconds, 2), {job_name(each): partial(send_due, context, each)}) for each in destinations),

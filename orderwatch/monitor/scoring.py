@@ -197,7 +197,7 @@ def _flags(
             "model_id": version.id,
         }
 
-    values = order_values(batch.take(np.array(marked, np.int64)), config, version.model).tolist()
+    values = order_values(batch.take(np.array(marked, np.int64)), config, version.model.usual_totals).tolist()
     chances = flag_chances(learner, scores.priority[marked], [scores.reasons[at] for at in marked])
     raised = [
         new_flag(batch, at, scores.reasons[at], scores.causes[at], **ranked(at), value=value, chance=chance)

@@ -203,7 +203,7 @@ def _settle_roles(context: Context, batch: Batch) -> dict[str, fields.Role]:
         stored = upkeep.count_received(connection)
     for start in range(0, stored if names else 0, _INDEX_CHUNK):
         with context.database.write_chunk() as connection:
-            chunk = orders.load_stretch(connection, start, _INDEX_CHUNK)
+            chunk = orders.load_orders(connection, history.keyed(start, _INDEX_CHUNK))
             keys = identity_keys(chunk, roles)
             added = {name: keys.get(fields.EXTRA + name, np.zeros(len(chunk), np.int64)) for name in names}
             orders.index_identities(connection, added, chunk.times, orders.keys_of(chunk))

@@ -59,9 +59,14 @@ def unpack_profiles(packed: Sequence[bytes]) -> Floats:
     return np.frombuffer(joined, "<f2").reshape(len(packed), len(COLUMNS))
 
 
+def logged_strengths(packed: Sequence[bytes]) -> Floats:
+    """Return stored profiles as points, with a column for each family, that are near when alike."""
+    return np.log1p(unpack_profiles(packed)[:, STRENGTHS].astype(np.float64))
+
+
 def nearest_profiles(packed: bytes, others: Sequence[bytes]) -> list[int]:
     """Return the positions of the profiles that are odd in much the same ways as one, nearest first."""
-    own, *rest = np.log1p(unpack_profiles([packed, *others])[:, STRENGTHS].astype(np.float64))
+    own, *rest = logged_strengths([packed, *others])
     distances = np.linalg.norm(np.reshape(rest, (len(others), len(own))) - own, axis=1)
     nearest = np.argsort(distances, kind="stable")
     return nearest[distances[nearest] < _ALIKE_WITHIN * np.linalg.norm(own)].tolist()

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from orderwatch import fields
 from orderwatch.arrays import Floats, Ints
 from orderwatch.orders import Record, order_names, python_values, text_column
 from orderwatch.scoring.features import SCALE, Feature
@@ -124,6 +125,13 @@ def topic_of(reasons: Sequence[Reason]) -> str:
     code = reasons[0]["code"] if reasons else ""
     topic = SIGNALS[code].family if code in SIGNALS else code
     return topic if topic in TOPICS else "other"
+
+
+def reason_title(reason: Reason) -> str:
+    """Name a reason's kind, with nothing from its order."""
+    if reason["code"] in SIGNALS:
+        return SIGNALS[reason["code"]].title.format(fields.label(reason["subject"]))
+    return TOPICS.get(reason["code"], TOPICS["other"])
 
 
 def _effects(matrix: Floats, model: Model) -> Floats:

@@ -19,6 +19,7 @@ from orderwatch.web import (
     auth,
     deciding,
     health,
+    insights,
     lists,
     metrics,
     model,
@@ -68,7 +69,8 @@ def create_app(context: Context) -> Flask:
     for calls in (api.calls, webhooks.calls, metrics.calls):
         app.register_blueprint(csrf.exempt(calls))
     wording.add_filters(app, context)
-    for area in (auth, queue, orders, deciding, lists, overview, stream, model, team, sources, health):
+    areas = (auth, queue, orders, deciding, lists, overview, stream, insights, model, team, sources, health)
+    for area in areas:
         app.register_blueprint(area.pages)
     app.after_request(_with_headers)
     app.register_error_handler(HTTPException, _refusal)

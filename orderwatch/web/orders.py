@@ -11,6 +11,7 @@ from orderwatch import fields
 from orderwatch.db import flags, holds, lists, models, orders, payments, sources
 from orderwatch.monitor.desk import hold_in_force
 from orderwatch.monitor.rows import OrderRow, incident_rows, order_rows
+from orderwatch.monitor.segments import segment_of
 from orderwatch.orders import Record
 from orderwatch.scoring.pictures import picture
 from orderwatch.sources.records import MAX_LINES
@@ -55,6 +56,7 @@ def order(pk: int) -> str:
             payments=payments.payments_of(connection, [pk]),
             odd_lines=_odd_lines(row),
             related=related_orders(connection, row, keys),
+            segment=segment_of(shop(), connection, pk, keys),
             incident=incident_rows(connection, [incident_id]).get(incident_id or 0),
             model=_model_view(connection, record),
             hold=hold_in_force(holds.holds_of(connection, [pk]), now),

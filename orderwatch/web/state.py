@@ -18,7 +18,8 @@ LARGEST_KEY = 2**62
 KEY = f"int(max={LARGEST_KEY})"
 _LAST_PAGE = 10**6
 _LONGEST_SEARCH = 200
-_FILTERS = ("status", "q", "reason", "since", "until", "order")
+_FILTERS = ("status", "q", "reason", "since", "until", "order", "pattern")
+NO_PATTERN = "none"
 
 
 def shop() -> Context:
@@ -44,7 +45,9 @@ def current_filter() -> Filter:
         abort(404, "There is no such list.")
     span = select_orders("all", args.get("since"), args.get("until"), shop().config.timezone)
     search = args.get("q", "").replace("\0", "").strip()[:_LONGEST_SEARCH]
-    return Filter(status, search, topic, span.since, span.until, by_value=args.get("order") == "value")
+    pattern = "" if args.get("pattern") == NO_PATTERN else args.get("pattern") or None
+    by_value = args.get("order") == "value"
+    return Filter(status, search, topic, span.since, span.until, by_value=by_value, pattern=pattern)
 
 
 def place_in_queue() -> int | None:

@@ -6,6 +6,7 @@ from flask import Flask
 
 from orderwatch import fields
 from orderwatch.db.flags import Tier
+from orderwatch.insights.segments import spoken_measure
 from orderwatch.money import spoken_money, to_decimal
 from orderwatch.monitor.accounts import MIN_PASSWORD_LENGTH
 from orderwatch.monitor.context import Context
@@ -71,6 +72,7 @@ def add_filters(app: Flask, context: Context) -> None:
         twice=lambda value: (value, value),
         detector=lambda name: _DETECTORS.get(name, name),
         name=order_name,
+        measure=lambda value, name, currency: spoken_measure(name, value, currency),
         from_iso=lambda text: from_datetime(datetime.fromisoformat(text)),
     )
     app.jinja_env.globals.update(

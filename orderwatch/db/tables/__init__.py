@@ -9,6 +9,7 @@ from orderwatch.db.tables.review import (
     incidents,
     learning,
     list_entries,
+    patterns,
     search_texts,
     verdicts,
 )
@@ -47,6 +48,7 @@ __all__ = [
     "models",
     "orders",
     "outbox",
+    "patterns",
     "payments",
     "problems",
     "rejected",

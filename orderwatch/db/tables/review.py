@@ -126,6 +126,14 @@ search_texts = Table(
     required("text", Text),
 )
 
+# The pattern of each of the last week's flags, or blank for none. It is rewritten in the background.
+patterns = Table(
+    "patterns",
+    metadata,
+    Column("order_pk", Key, primary_key=True, autoincrement=False),
+    required("name", Text),
+)
+
 # Who is working on an undecided order, and whether it waits for the customer.
 holds = Table(
     "holds",

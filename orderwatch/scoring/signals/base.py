@@ -79,6 +79,7 @@ class Measure:
 class Signal:
     """Subclasses declare their inputs, calculation and wording together.
 
+    `title`: what a pattern of such flags is called, with `{}` for the field.
     `family`: signals that tend to rise together share one column of the detectors' input.
     `unit`: the least rise in value that can count as one more unit of surprise, however still the past was.
     `weight`: how much more often this kind of surprise means trouble than other kinds do.
@@ -88,6 +89,7 @@ class Signal:
     """
 
     code: str
+    title: str
     family: str
     unit: float
     weight = 1.0

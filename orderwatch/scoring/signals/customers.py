@@ -29,6 +29,7 @@ class Duplicate(Signal):
     """The same buyer and basket again within minutes. A retry after a failed payment is not one."""
 
     code, family, unit = "duplicate", "duplicate", 0.1
+    title = "Double submit"
     explains = ("pace",)
     _WITHIN = 15 * MINUTE
 
@@ -70,6 +71,7 @@ class LongAbsence(Signal):
     """A regular who comes back after far longer than their usual gap."""
 
     code, family, unit, most = "absence_long", "absence", 0.5, 4.0
+    title = "Back after a long time"
 
     def subjects(self, timeline: Timeline) -> list[str]:
         return [""] if timeline.person.any() else []
@@ -90,6 +92,7 @@ class YoungAccount(Signal):
     """An account made just before the order, in a shop where that is rare."""
 
     code, family, unit = "account_young", "account", 0.5
+    title = "New account"
     # Fewer ages than this, as when webhooks follow an export without them, cannot show that new is rare.
     _ENOUGH = 100
 
@@ -150,6 +153,7 @@ class NewDetails(Signal):
     """A known customer with a device, card, address or other detail that they have not used before."""
 
     code, family, unit, most = "details_new", "details", 1.5, 7.0
+    title = "New details"
 
     def subjects(self, timeline: Timeline) -> list[str]:
         return [""] if timeline.person.any() else []
@@ -175,6 +179,7 @@ class Takeover(Signal):
     """New details and a larger total together, each of which alone is mild."""
 
     code, family, unit, weight = "takeover", "details", 0.5, 1.3
+    title = "New details on a large order"
     explains, includes = ("total",), ("spend_high",)
 
     def subjects(self, timeline: Timeline) -> list[str]:

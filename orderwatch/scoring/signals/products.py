@@ -72,6 +72,7 @@ class HighQuantity(_LineSignal):
     """Far more of a product than is usual, less what the customer's own habit explains."""
 
     code, family, unit = "quantity_high", "quantity", 0.35
+    title = "Large quantity"
     explains = ("total",)
     _LEAST_SPREAD = 0.6
 
@@ -154,6 +155,7 @@ class LowPrice(_LineSignal):
     """A product sold far under its usual price."""
 
     code, family, unit, weight = "price_low", "price", 0.4, 2.0
+    title = "Price too low"
     explains = ("small total",)
     _SIGN = -1
     _LEAST_SPREAD = 0.12
@@ -216,6 +218,7 @@ class HighPrice(LowPrice):
     """A product sold far over its usual price."""
 
     code = "price_high"
+    title = "Price too high"
     explains = ("total",)
     _SIGN = 1
 
@@ -227,6 +230,7 @@ class ManyLines(_LineSignal):
     """A basket with far more different products than is usual."""
 
     code, family, unit, weight = "lines_many", "quantity", 0.25, 0.8
+    title = "Many lines"
     explains = ("total",)
 
     def learn(self, scene: Scene, subject: str) -> Norms:
@@ -248,6 +252,7 @@ class ProductRush(_LineSignal):
     """One product in far more of the latest orders than its usual share. A promotion does that too."""
 
     code, family, unit, most = "product_rush", "rush", 2.0, 5.0
+    title = "Rush on a product"
 
     def learn(self, scene: Scene, subject: str) -> Norms:
         timeline = scene.timeline

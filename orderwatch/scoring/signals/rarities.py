@@ -23,6 +23,7 @@ class RareCategory(Signal):
     """A value that few orders have. A new country or payment method is news, so it cannot flag alone."""
 
     code, family, unit, most = "category_rare", "rarity", 0.7, 5.0
+    title = "Rare {}"
 
     def subjects(self, timeline: Timeline) -> list[str]:
         return [
@@ -59,6 +60,7 @@ class RareHour(RareCategory):
     """An hour, on the shop's clock, at which it seldom sells."""
 
     code, family, unit, most = "hour_rare", "hour", 0.6, 5.0
+    title = "Odd hour"
 
     def subjects(self, timeline: Timeline) -> list[str]:
         # Over less than a few days, an hour with no orders may just not have come round yet.
@@ -80,6 +82,7 @@ class CountryMismatch(RareCategory):
     """Billed in one country and shipped to another, as far as that pair is rare."""
 
     code, family, unit, most = "country_mismatch", "countries", 0.6, 6.0
+    title = "Countries differ"
 
     def subjects(self, timeline: Timeline) -> list[str]:
         return [""] if {"shipping_country", "billing_country"} <= set(timeline.batch.orders) else []
@@ -104,6 +107,7 @@ class HighNumber(Signal):
     """An extra numeric column far above its usual range."""
 
     code, family, unit = "number_high", "numbers", 0.4
+    title = "High {}"
     _SIGN = 1
 
     def subjects(self, timeline: Timeline) -> list[str]:
@@ -136,6 +140,7 @@ class LowNumber(HighNumber):
     """An extra numeric column far below its usual range."""
 
     code = "number_low"
+    title = "Low {}"
     _SIGN = -1
 
     def learn(self, scene: Scene, subject: str) -> Norms:

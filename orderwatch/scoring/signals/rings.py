@@ -70,6 +70,7 @@ class Pace(Signal):
     """Far more orders in a day from one identity than is usual for it."""
 
     code, family, unit = "pace", "pace", 0.25
+    title = "Many orders from one {}"
 
     def subjects(self, timeline: Timeline) -> list[str]:
         return [name for name in timeline.keys if name != "coupon"]
@@ -108,6 +109,7 @@ class Sharing(Signal):
     """Several customers behind one identity. A household has a few, and a carrier's IP always had many."""
 
     code, family, unit, weight = "shared", "sharing", 0.25, 3.0
+    title = "Shared {}"
     explains = ("pace", "declines", "small total")
 
     def subjects(self, timeline: Timeline) -> list[str]:
@@ -158,6 +160,7 @@ class ManyCards(Signal):
     """Many cards tried by one customer, device or IP address."""
 
     code, family, unit, weight = "cards_many", "cards", 0.3, 2.5
+    title = "Many cards"
     explains = ("pace", "declines", "small total")
 
     def subjects(self, timeline: Timeline) -> list[str]:
@@ -181,6 +184,7 @@ class FailedPayments(Signal):
     """Several failed payments in a day from one identity."""
 
     code, family, unit, weight = "failures", "declines", 0.25, 1.5
+    title = "Failed payments"
 
     def subjects(self, timeline: Timeline) -> list[str]:
         return [name for name in timeline.keys if name != "coupon" and "status" in timeline.batch.orders]
@@ -199,6 +203,7 @@ class RunOfDeclines(Signal):
     """A failed payment among far more of them than usual, from all over."""
 
     code, family, unit = "declines_run", "declines", 1.2
+    title = "Failed payments"
 
     def subjects(self, timeline: Timeline) -> list[str]:
         return [""] if "status" in timeline.batch.orders else []
@@ -230,6 +235,7 @@ class CouponReuse(Signal):
     """One mailbox, device, card or address taking a coupon again and again, which others take once."""
 
     code, family, unit = "coupon_reuse", "coupon", 0.25
+    title = "Coupon reuse"
 
     def subjects(self, timeline: Timeline) -> list[str]:
         users = ("email", "device_id", "card_id", "shipping_address")
@@ -254,6 +260,7 @@ class CouponRush(Signal):
     """A known coupon on far more of the latest orders than usual, as when it leaks. A sale does that too."""
 
     code, family, unit, most = "coupon_rush", "rush", 2.0, 5.0
+    title = "Rush on a coupon"
 
     def subjects(self, timeline: Timeline) -> list[str]:
         return [""] if "coupon" in timeline.keys else []

@@ -18,6 +18,7 @@ class TotalMismatch(Signal):
     """
 
     code, family, unit, weight = "total_mismatch", "sums", 0.08, 2.0
+    title = "Total does not add up"
     explains = ("total", "small total")
     _ROOM_BELOW, _ROOM_ABOVE = 0.03, 0.3
 
@@ -59,6 +60,7 @@ class DeepDiscount(Signal):
     """A discount that takes off much of the order."""
 
     code, family, unit = "discount_deep", "sums", 0.1
+    title = "Deep discount"
     explains = ("small total",)
 
     def subjects(self, timeline: Timeline) -> list[str]:
@@ -96,6 +98,7 @@ class HighCharge(Signal):
     """A shipping fee, or a rate of tax, far above what nine orders in ten have."""
 
     code, family, unit = "charge_high", "sums", 0.2
+    title = "High {}"
     explains = ("total",)
     _ENOUGH_ORDERS = 30
 

@@ -84,6 +84,7 @@ class HighTotal(Signal):
     """A large total for the shop, less what the customer's own habit explains."""
 
     code, family, unit, weight = "total_high", "total", 0.3, 0.9
+    title = "Large total"
 
     def learn(self, scene: Scene, subject: str) -> Norms:
         return {"totals": _spreads(scene.market, _paid(scene))}
@@ -106,6 +107,7 @@ class LargeFirstOrder(HighTotal):
     """A large total from a customer never seen before, which is rarer than a large total."""
 
     code, weight = "first_order_high", 1.0
+    title = "Large first order"
 
     def learn(self, scene: Scene, subject: str) -> Norms:
         return {}
@@ -119,6 +121,7 @@ class LowTotal(Signal):
     """A tiny total, as when stolen cards are tried out."""
 
     code, family, unit, weight = "total_low", "small total", 0.5, 0.7
+    title = "Tiny total"
 
     def measure(self, scene: Scene, subject: str) -> Measure:
         spend, total = scene.shared(_spend), scene.timeline.total[scene.rows]
@@ -135,6 +138,7 @@ class AboveOwnSpend(Signal):
     """A total far above the customer's own."""
 
     code, family, unit, weight = "spend_high", "total", 0.3, 1.2
+    title = "Above their usual spend"
 
     def learn(self, scene: Scene, subject: str) -> Norms:
         spend = scene.shared(_spend)
@@ -156,6 +160,7 @@ class LargeCredit(Signal):
     """A credit note that is large even next to the shop's sales. Being one is no reason in itself."""
 
     code, family, unit = "credit_high", "total", 0.3
+    title = "Large credit note"
 
     def measure(self, scene: Scene, subject: str) -> Measure:
         spend, size = scene.shared(_spend), -scene.timeline.total[scene.rows]

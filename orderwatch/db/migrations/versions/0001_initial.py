@@ -121,6 +121,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_models")),
     )
     op.create_table(
+        "patterns",
+        sa.Column("order_pk", _KEY, autoincrement=False, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("order_pk", name=op.f("pk_patterns")),
+    )
+    op.create_table(
         "problems",
         sa.Column("area", sa.Text(), nullable=False),
         sa.Column("subject", sa.Text(), nullable=False),
