@@ -12,6 +12,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 from orderwatch.demo import trouble
+from orderwatch.demo.shop import Shop
 from orderwatch.insights.customers import customer_habits, owners_of, purchases_in
 from orderwatch.insights.patterns import find_patterns
 from orderwatch.insights.segments import fit_segments
@@ -60,6 +61,15 @@ def test_the_other_methods_recover_planted_kinds(method):
 def test_no_segments_are_claimed_where_there_are_none(most_orders, spread):
     counts = np.random.default_rng(0).integers(1, most_orders + 1, 600)
     assert segmented(structureless_shop(counts, spread=spread)) is None
+
+
+def test_a_shops_few_trade_buyers_get_a_segment_of_their_own(desk):
+    orders = list(Shop(7, 100).orders_between(END - 42 * DAY, END))
+    desk.store(orders)
+    refresh(desk.context, MARK)
+    found = members(Client(desk))
+    cafes = [found[order["customer_id"]] for order in orders if order["channel"] == "wholesale"]
+    assert cafes.count("Bulk-buying regulars") > 0.9 * len(cafes)
 
 
 def test_a_guest_is_the_account_with_their_mailbox_and_only_paid_orders_count():

@@ -53,18 +53,26 @@ def replace_patterns(connection: Connection, names: Mapping[int, str]) -> None:
 
 
 def pattern_counts(connection: Connection) -> Sequence[AnyRow]:
-    """Return each pattern's `flags`, the largest first, how many are in each state, and an `example`."""
+    """Return each pattern's `flags`, the largest first, and how many are in each state."""
     counts = {
         "flags": func.count(),
         "open": func.count().filter(_FLAGS.open),
         "confirmed": func.count().filter(_FLAGS.verdict == "confirmed"),
         "dismissed": func.count().filter(_FLAGS.verdict == "dismissed"),
-        "example": func.max(_FLAGS.order_pk),
     }
     query = select(_PATTERNS.name, *(count.label(name) for name, count in counts.items()))
     query = query.join_from(tables.patterns, tables.flags, _FLAGS.order_pk == _PATTERNS.order_pk)
     query = query.where(_RAISED).group_by(_PATTERNS.name)
     return connection.execute(query.order_by(func.count().desc(), _PATTERNS.name)).all()
+
+
+def pattern_examples(connection: Connection) -> dict[str, int]:
+    """Return the order of each pattern's highest flag."""
+    place = func.row_number().over(partition_by=_PATTERNS.name, order_by=_FLAGS.priority.desc())
+    ranked = select(tables.patterns, place.label("place"))
+    ranked = ranked.join(tables.flags, _FLAGS.order_pk == _PATTERNS.order_pk).where(_RAISED)
+    found = ranked.subquery().c
+    return dict(connection.execute(select(found.name, found.order_pk).where(found.place == 1)).all())
 
 
 def in_pattern(pk: ColumnElement[int], name: str) -> ColumnElement[bool]:

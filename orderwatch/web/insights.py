@@ -53,12 +53,13 @@ def patterns() -> str:
     """Show the week's flags as patterns, and the themes in notes."""
     with shop().database.read() as connection:
         counts, written = insights.pattern_counts(connection), last_found(connection, THEMES)
+        highest = insights.pattern_examples(connection)
         found = [theme for whose in ("orders", "reviewers") if written for theme in written[whose]["themes"]]
         return render_template(
             "patterns.html",
             week=last_found(connection, PATTERNS),
             counts=sorted(counts, key=lambda each: not each.name),
-            examples={row.order["pk"]: row for row in order_rows(connection, [c.example for c in counts])},
+            examples=dict(zip(highest, order_rows(connection, list(highest.values())), strict=True)),
             no_pattern=NO_PATTERN,
             written=written,
             names=orders.names_of(connection, [pk for theme in found for pk in theme["examples"]]),
