@@ -2,13 +2,13 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.special import betainc
+lazy from scipy.special import betainc
 
 from orderwatch.arrays import Floats, Ints, Mask
 from orderwatch.times import DAY, HOUR, MINUTE, QUARTER, SECOND, WEEK, Span
@@ -130,9 +130,12 @@ class View:
     def __init__(
         self, norm: Norm, tallies: Tallies, latest: Ints, horizon: int, sales: Sequence[Span]
     ) -> None:
-        self._norm, self._tallies, self._horizon = norm, tallies, horizon
+        self._tallies, self._horizon = tallies, horizon
         self._latest = latest[latest >= tallies.first]
         self._slots, self._on_sale = norm.slots(tallies), tallies.during(sales)
+        # Just after a clock change, some people still keep the old hours.
+        changed = (np.diff(self._slots) % _SLOTS != 1).any()
+        self._norm = replace(norm, low=_around(norm.low, HOUR // QUARTER).min(axis=-1)) if changed else norm
         self._edges = np.append(tallies.starts, tallies.starts[-1] + QUARTER)
 
     def find(self, kind: str, after: int) -> Stretch | None:
