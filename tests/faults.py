@@ -34,7 +34,7 @@ class LoadedShop:
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
         self.folder, self.receiver, self.random = folder, receiver, Random(1)
-        self.promised, self.verdicts, self._numbers = {}, {}, count()
+        self.promised, self.verdicts, self._numbers, self._errors = {}, {}, count(), 0
         location = location or folder / "orderwatch.db"
         (folder / "inbox").mkdir()
         (folder / "config.toml").write_text(
@@ -54,19 +54,23 @@ class LoadedShop:
     def number(self, sql):
         return self.query(sql)[0][0] or 0
 
-    def progress(self):
-        """What the background work has done: orders read from files, and orders scored."""
-        read = self.number("SELECT sum(orders) FROM sources WHERE kind = 'file'")
-        return read + self.number("SELECT sum(scored) FROM models")
+    def wait_for_more(self, sql):
+        before = self.number(sql)
+        eventually(lambda: time.sleep(0.05) or self.number(sql) > before)
 
     def call(self, path, body=None):
         url, method = f"http://127.0.0.1:{self.port}{path}", "GET" if body is None else "POST"
-        return requests.request(method, url, json=body, headers=self._headers, timeout=60)
+        response = requests.request(method, url, json=body, headers=self._headers, timeout=60)
+        self._errors += response.status_code not in (200, 503)
+        return response
 
     @contextmanager
-    def service(self, *arguments, log=subprocess.DEVNULL):
+    def service(self, *arguments):
         command = [COMMAND, "run", "--port", str(self.port), *arguments]
-        with psutil.Popen(command, cwd=self.folder, stdout=subprocess.DEVNULL, stderr=log) as process:
+        with (
+            (self.folder / "service.log").open("a") as log,
+            psutil.Popen(command, cwd=self.folder, stdout=subprocess.DEVNULL, stderr=log) as process,
+        ):
             try:
                 yield process
             finally:
@@ -104,15 +108,15 @@ class LoadedShop:
             file.write(rows.getvalue())
         self._promise(orders)
 
-    def audit(self):
+    def audit(self, patience=200):
         """Wait for a running service to finish, and count what it holds and what is wrong."""
         with suppress(AssertionError):
-            eventually(lambda: time.sleep(0.2) or self._is_settled(), 120)
+            eventually(lambda: time.sleep(0.2) or self._is_settled(), patience)
         orders = self.query("SELECT order_id, total FROM orders")
         given = self.query("SELECT order_id, verdict FROM verdicts")
         flags = [row.order_id for row in self.query(_FLAGGED)]
         told = {e["data"]["order_id"] for e in self.receiver.events if e["type"] == "flag.raised"}
-        scores = self.number("SELECT sum(scored) FROM models")
+        scores = self.number(_SCORED)
         wrong = {
             "orders lost": len(self.promised.items() - set(map(tuple, orders))),
             "orders doubled": _doubled(row.order_id for row in orders),
@@ -122,7 +126,9 @@ class LoadedShop:
             "scores beyond one each": scores - len(orders),
             "flags doubled": _doubled(flags),
             "alerts missing": len(set(flags) - told),
+            "calls answered with an error": self._errors,
             "rows rejected": self.number("SELECT count(*) FROM rejected"),
+            "tracebacks logged": (self.folder / "service.log").read_text().count("Traceback"),
             "integrity faults": self._integrity_faults(),
         }
         held = {"orders": len(orders), "verdicts": len(given), "flags": len(flags)}
@@ -174,6 +180,7 @@ class LoadedShop:
                 self.verdicts[given["order_id"]] = given["verdict"]
 
 
+_READ, _SCORED = "SELECT sum(orders) FROM sources WHERE kind = 'file'", "SELECT sum(scored) FROM models"
 # A flag that verdicts keep under the line starts out withdrawn, and is no news.
 _FLAGGED = (
     "SELECT order_id FROM flags JOIN orders ON pk = order_pk "
@@ -186,13 +193,12 @@ def _doubled(names):
 
 
 def kill_often(shop, kills, within_seconds):
-    """Kill the service under load, mostly just after its background work has moved, and then audit it."""
+    """Kill the service under load, while it starts or just after it has read or scored, and then audit it."""
     with shop.under_load():
         for turn in range(1, kills + 1):
             with shop.service("inbox") as process:
                 if turn % 10:
-                    before = shop.progress()
-                    eventually(lambda before=before: time.sleep(0.05) or shop.progress() != before)
+                    shop.wait_for_more(_READ if turn % 3 == 1 else _SCORED)
                 time.sleep(shop.random.uniform(0, within_seconds))
                 for each in (process, *process.children() * (turn % 2)):
                     with suppress(psutil.NoSuchProcess):
