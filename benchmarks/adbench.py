@@ -1,6 +1,6 @@
 """The five detectors on ADBench's tables, by the protocol of Han et al. (2022).
 
-usage: python benchmarks/adbench.py FOLDER
+python -m benchmarks.adbench FOLDER
 
 FOLDER holds the paper's `.npz` tables. Each detector has its class's defaults, and the five together are
 calibrated as in the product and equally weighted.

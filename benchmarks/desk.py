@@ -1,6 +1,6 @@
 """How quickly pages and verdicts answer in a large, busy shop, and while a large file is imported.
 
-usage: python benchmarks/desk.py FOLDER [--orders 1000000] [--seconds 60] [--skip-import]
+python -m benchmarks.desk FOLDER [--orders 1000000] [--seconds 60] [--skip-import]
 
 FOLDER keeps the database between runs. About 2% of its orders are flagged. Times are in milliseconds.
 """
@@ -20,7 +20,8 @@ from pathlib import Path
 from threading import Event
 
 import pandas as pd
-from load import COMMAND, Client, made_up, orderwatch, service, status
+
+from benchmarks.load import COMMAND, Client, made_up, orderwatch, service, status
 
 SECRET = "benchmark"
 SENDERS, ORDERS_A_SECOND = 20, 100

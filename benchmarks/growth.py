@@ -1,6 +1,6 @@
 """Does scoring a batch, or opening a page, cost more as the database grows?
 
-usage: python benchmarks/growth.py [--sizes 300000 3000000]
+python -m benchmarks.growth [--sizes 300000 3000000]
 
 One customer and one product each have six orders in ten. Times are medians, in milliseconds.
 """

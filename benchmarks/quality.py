@@ -1,6 +1,6 @@
 """Bad orders found in a 1% review budget, by Orderwatch and its peers, on labelled files.
 
-usage: python benchmarks/quality.py FILE... [--no-peers]
+python -m benchmarks.quality FILE... [--no-peers]
 
 Each file needs the column `label`. The ratio is the geometric mean, over the files, of what a method finds
 divided by what the best peer finds with a notebook's inputs and no labels.
@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from peers import PEERS, found_by_peers, notebook_inputs, orderwatch_inputs
 
+from benchmarks.peers import PEERS, found_by_peers, notebook_inputs, orderwatch_inputs
 from orderwatch.monitor.backtest import read_labelled, replay
 from orderwatch.monitor.config import Config
 from orderwatch.monitor.scripted import ScriptedReviewer

@@ -1,6 +1,6 @@
 """When one field of an ordinary order is made abnormal, does the first reason name that field?
 
-usage: python benchmarks/reasons.py [--seed N] [--trials N]
+python -m benchmarks.reasons [--seed N] [--trials N]
 
 An order that gets no reason at all counts as a miss.
 """

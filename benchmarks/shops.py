@@ -1,6 +1,6 @@
 """False alarms and caught trouble on simulated shops of three sizes.
 
-usage: python benchmarks/shops.py [--seeds N] [--sizes 20 500 20000]
+python -m benchmarks.shops [--seeds N] [--sizes 20 500 20000]
 
 Each shop is replayed as by `orderwatch backtest`, once clean and once with trouble planted throughout.
 Every planted order counts but the first of a double submit, which is innocent.

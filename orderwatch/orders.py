@@ -62,9 +62,11 @@ class Batch:
         if len(parts) < 2:
             return parts[0] if parts else cls.from_records([])
         offsets = np.cumsum([0, *map(len, parts[:-1])])
-        lines = [part.lines.assign(order=part.owners + at) for part, at in zip(parts, offsets, strict=True)]
         orders = pd.concat([part.orders for part in parts], ignore_index=True)
-        return cls(orders, pd.concat(lines, ignore_index=True))
+        if not any(len(part.lines) for part in parts):
+            return cls(orders, parts[0].lines)
+        owners = np.concatenate([part.owners + at for part, at in zip(parts, offsets, strict=True)])
+        return cls(orders, pd.concat([part.lines for part in parts], ignore_index=True).assign(order=owners))
 
     @cached_property
     def owners(self) -> Ints:
@@ -81,13 +83,21 @@ class Batch:
         """When each order was placed."""
         return self.orders["placed_at"].to_numpy(np.int64)
 
+    def whole_numbers(self, name: str) -> Ints:
+        """Return a column of the orders that has no blanks, such as their keys. It is converted once."""
+        known = self.__dict__.setdefault("_whole_numbers", {})
+        if name not in known:
+            known[name] = self.orders[name].to_numpy(np.int64) if len(self) else np.zeros(0, np.int64)
+        return known[name]
+
     def take(self, positions: Ints) -> Batch:
         """Return the orders at the given positions, in that order."""
         if len(positions) == len(self) and np.array_equal(positions, np.arange(len(self))):
             return Batch(self.orders.copy(deep=False), self.lines)
+        if not len(self.lines):
+            return Batch(_taken(self.orders, positions), self.lines)
         rows, owners = spans(self.line_bounds[positions], self.line_bounds[positions + 1])
-        lines = self.lines.take(rows).reset_index(drop=True).assign(order=owners)
-        return Batch(self.orders.take(positions).reset_index(drop=True), lines)
+        return Batch(_taken(self.orders, positions), _taken(self.lines, rows).assign(order=owners))
 
     def time_order(self) -> Ints:
         """Return the positions sorted by `placed_at` and then id. Shorter ids go first, so 9 precedes 10."""
@@ -203,7 +213,17 @@ def hash_text(values: pd.Series, salt: str = "", spelling: Callable[[str], str] 
 
 def mix(first: Ints, second: Ints) -> Ints:
     """Return a 64-bit hash of each pair."""
-    return pd.util.hash_array(pd.util.hash_array(first).view(np.int64) + second).view(np.int64)
+    return _scrambled(_scrambled(first) + second)
+
+
+def _scrambled(values: Ints) -> Ints:
+    """The last step of SplitMix64 (Steele, Lea and Flood, 2014). These hashes are stored, so it must stay."""
+    bits = np.asarray(values).astype(np.uint64)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits ^= bits >> shift
+        bits *= factor
+    bits ^= bits >> 31
+    return bits.view(np.int64)
 
 
 def spans(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
@@ -211,6 +231,12 @@ def spans(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
     sizes = ends - starts
     owners = np.repeat(np.arange(len(sizes)), sizes)
     return np.arange(len(owners)) + (starts - (np.cumsum(sizes) - sizes))[owners], owners
+
+
+def _taken(frame: pd.DataFrame, positions: Ints) -> pd.DataFrame:
+    taken = frame.take(positions)
+    taken.index = pd.RangeIndex(len(positions))
+    return taken
 
 
 @cache

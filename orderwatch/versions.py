@@ -5,10 +5,20 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from orderwatch import fields
 from orderwatch.arrays import Ints
-from orderwatch.orders import Batch, Record, float_column, hash_text, mix, payment_failed, text_column
+from orderwatch.orders import (
+    Batch,
+    Record,
+    arrow_text,
+    float_column,
+    hash_text,
+    mix,
+    payment_failed,
+    text_column,
+)
 from orderwatch.times import HOUR
 
 SAME_ORDER_WITHIN = 36 * HOUR
@@ -45,9 +55,10 @@ def seen_before(fingerprint: bytes, seen: bytes) -> bool:
 
 def reconcile(stored: Batch, incoming: Batch) -> Changes:
     """Apply fingerprinted records, in order, to the stored orders that share their keys."""
-    keys = [mix(hash_text(b.orders["store"]), hash_text(b.orders["order_id"])) for b in (stored, incoming)]
-    # Two orders whose hashes happen to be equal only take the slower way below.
-    contested = pd.Index(np.concatenate(keys)).duplicated(keep=False)[len(stored) :]
+    ids = [chunk for each in (stored, incoming) for chunk in arrow_text(each.orders["order_id"]).chunks]
+    codes = pa.chunked_array(ids, pa.large_string()).combine_chunks().dictionary_encode().indices.to_numpy()
+    # Two stores' orders with one id only take the slower way below.
+    contested = (np.bincount(codes) > 1)[codes[len(stored) :]]
     if not contested.any():
         nothing = Batch.from_records([])
         return Changes(incoming, nothing, nothing)

@@ -7,6 +7,7 @@ import typer
 
 from orderwatch.cli import backtest, files, segments, service, setup, tokens, upkeep
 from orderwatch.errors import OrderwatchError
+from orderwatch.interpreter import tune_interpreter
 
 app = typer.Typer(
     help="Watch a shop's orders, and put the few that deserve a look in front of a person.",
@@ -38,6 +39,7 @@ def main() -> None:
     """Run the command line. A fault the user can fix is one message, with no traceback."""
     # As with `python -m`, a detector in the working folder can be named as module:Class.
     sys.path.append(os.curdir)
+    tune_interpreter()
     try:
         app(prog_name="orderwatch")
     except OrderwatchError as error:

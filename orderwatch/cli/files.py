@@ -31,6 +31,7 @@ lazy from orderwatch.monitor.results import encode_tables, format_of
 lazy from orderwatch.monitor.scan import Scan, read_files, scan_orders
 lazy from orderwatch.monitor.scoring import score_pending
 lazy from orderwatch.monitor.status import shop_status
+lazy from orderwatch.monitor.training import preparing
 lazy from orderwatch.orders import order_name
 lazy from orderwatch.scoring.reasons import word_reasons
 lazy from orderwatch.times import spoken_time
@@ -76,7 +77,8 @@ def import_files(
     check_detectors(chosen)
     start_logging()
     with open_context(chosen) as context:
-        errors = import_paths(context, files, tell_stored, ProgressBar())
+        with preparing(context):
+            errors = import_paths(context, files, tell_stored, ProgressBar())
         attach_payments(context)
         score_pending(context)
         keep_model(context, measuring=False)

@@ -4,12 +4,15 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from sqlalchemy import (
+    Column,
     ColumnElement,
     Connection,
     Executable,
     FunctionElement,
     Insert,
+    Select,
     Table,
     TableValuedAlias,
     Text,
@@ -22,7 +25,11 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import insert  # SQLite has the same ON CONFLICT.
 from sqlalchemy.ext.compiler import compiles
 
+from orderwatch.arrays import Ints
+
 _FETCH_ROWS = 20_000
+# Few sizes, so that the statements stay prepared. The largest keeps under SQLite's 32,766 parameters.
+_ROWS_AT_ONCE = (500, 25, 1)
 
 
 class _List(TypeDecorator[list[Any]]):
@@ -115,16 +122,51 @@ def execute_many(connection: Connection, statement: Any, columns: Mapping[str, S
         connection.exec_driver_sql(str(compiled), named or rows)
 
 
-def insert_many(connection: Connection, table: Table, columns: Mapping[str, Sequence[Any]]) -> None:
+def insert_many(
+    connection: Connection, table: Table, columns: Mapping[str, Sequence[Any]], *, if_new: bool = False
+) -> None:
     """Insert columns of plain Python values, by the database's quickest way."""
     if connection.dialect.name == "sqlite":
-        execute_many(connection, table.insert(), columns)
+        verb = "INSERT OR IGNORE" if if_new else "INSERT"
+        _over_values(connection, f"{verb} INTO {table.name} ({_names(connection, columns)}) {{}}", columns)
         return
-    names = ", ".join(map(connection.dialect.identifier_preparer.quote, columns))
+    if if_new:
+        execute_many(connection, insert_new(table), columns)
+        return
     cursor: Any = connection.connection.cursor()
-    with cursor, cursor.copy(f"COPY {table.name} ({names}) FROM STDIN") as copy:
+    with cursor, cursor.copy(f"COPY {table.name} ({_names(connection, columns)}) FROM STDIN") as copy:
         for row in zip(*columns.values(), strict=True):
             copy.write_row(row)
+
+
+def update_many(connection: Connection, key: Column[int], columns: Mapping[str, Sequence[Any]]) -> None:
+    """Change the rows that the first of some columns of plain Python values has the keys of."""
+    table, (keys, *others) = key.table, columns
+    if connection.dialect.name != "sqlite":
+        execute_many(connection, table.update().where(key == bindparam(keys)), columns)
+        return
+    changes = ", ".join(f"{name} = column{at}" for at, name in enumerate(others, 2))
+    _over_values(
+        connection, f"UPDATE {table.name} SET {changes} FROM ({{}}) WHERE {key.name} = column1", columns
+    )
+
+
+def _names(connection: Connection, names: Iterable[str]) -> str:
+    return ", ".join(map(connection.dialect.identifier_preparer.quote, names))
+
+
+def _over_values(connection: Connection, statement: str, columns: Mapping[str, Sequence[Any]]) -> None:
+    """Run a statement with VALUES in its gap. SQLite takes many rows in one half again as fast as singly."""
+    width, done = len(columns), 0
+    cells: list[Any] = [None] * width * len(next(iter(columns.values())))
+    for at, values in enumerate(columns.values()):
+        cells[at::width] = values
+    for rows in _ROWS_AT_ONCE:
+        size, values_sql = rows * width, "VALUES " + ",".join([f"({','.join('?' * width)})"] * rows)
+        if starts := range(done, len(cells) - size + 1, size):
+            groups = [tuple(cells[start : start + size]) for start in starts]
+            connection.exec_driver_sql(statement.format(values_sql), groups)
+            done = starts[-1] + size
 
 
 def fetch_columns(connection: Connection, query: Executable) -> Iterator[dict[str, tuple[Any, ...]]]:
@@ -133,6 +175,12 @@ def fetch_columns(connection: Connection, query: Executable) -> Iterator[dict[st
         names = list(result.keys())
         while rows := result.cursor.fetchmany(_FETCH_ROWS):
             yield dict(zip(names, zip(*rows, strict=True), strict=True))
+
+
+def fetch_numbers(connection: Connection, query: Select[*tuple[Any, ...]]) -> Ints:
+    """Return a query's whole numbers as an array with a row for each column."""
+    chunks = [np.array(list(chunk.values()), np.int64) for chunk in fetch_columns(connection, query)]
+    return np.hstack([np.zeros((len(query.selected_columns), 0), np.int64), *chunks])
 
 
 def resume_numbering(connection: Connection, table: Table) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Column, Connection, Table, Text, cast, delete, exists, func, or_, select, update
 
-from orderwatch.db import marks, tables, upkeep
+from orderwatch.db import identities, marks, tables, upkeep
 from orderwatch.db.dialect import among, contains_text, insert_over
 from orderwatch.db.tables import AnyRow
 
@@ -44,14 +44,6 @@ def note_forgotten(connection: Connection, keys: Iterable[int], until: int) -> N
         connection.execute(insert_over(tables.forgotten, key=key, until=until))
 
 
-def orders_under(connection: Connection, keys: Iterable[int]) -> list[int]:
-    """Return every order that has one of some identities."""
-    identities = tables.identities.c
-    return sorted(
-        connection.scalars(select(identities.order_pk).where(among(identities.key, keys)).distinct())
-    )
-
-
 def blank_orders(
     connection: Connection, pks: Sequence[int], names: Sequence[str], keys: Sequence[int]
 ) -> None:
@@ -62,13 +54,11 @@ def blank_orders(
     connection.execute(update(tables.verdicts).where(judged).values(note=None))
     for table, name in ((tables.lines, "extras"), (tables.events, "note"), (tables.payments, "card_id")):
         connection.execute(update(table).where(among(table.c.order_pk, pks)).values({name: None}))
-    causes, identities = tables.flag_causes.c, tables.identities.c
+    causes = tables.flag_causes.c
     connection.execute(
         delete(tables.flag_causes).where(causes.flag_id.in_(its_flags), among(causes.key, keys))
     )
-    connection.execute(
-        delete(tables.identities).where(among(identities.key, keys), among(identities.order_pk, pks))
-    )
+    identities.unindex_keys(connection, keys, pks)
 
 
 def delete_entries(connection: Connection, keys: Iterable[int]) -> None:

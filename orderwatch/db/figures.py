@@ -14,6 +14,7 @@ from orderwatch.orders import Batch, payment_failed, text_column
 from orderwatch.times import QUARTER, SECOND
 
 _TALLIES, _FLAGS, _ORDERS = tables.tallies.c, tables.flags.c, tables.orders.c
+_ADD_TALLY = insert_adding(tables.tallies, "orders", "failed", "late_seconds")
 
 
 def tally(connection: Connection, batch: Batch, sign: int = 1, arrived_at: Ints | int = 0) -> None:
@@ -23,8 +24,7 @@ def tally(connection: Connection, batch: Batch, sign: int = 1, arrived_at: Ints 
     columns = {"start": starts * QUARTER, "orders": sign * counts, "failed": sign * failed}
     delays = np.maximum(arrived_at - batch.times, 0) // SECOND
     columns["late_seconds"] = np.bincount(places, delays).astype(np.int64)
-    statement = insert_adding(tables.tallies, "orders", "failed", "late_seconds")
-    execute_many(connection, statement, {name: values.tolist() for name, values in columns.items()})
+    execute_many(connection, _ADD_TALLY, {name: values.tolist() for name, values in columns.items()})
 
 
 def tallies_between(connection: Connection, first: int, end: int) -> Ints:

@@ -1,19 +1,22 @@
 """Small things that jobs keep between runs, and the keys that deleted rows have used up."""
 
+from functools import cache
 from typing import Any
 
-from sqlalchemy import Column, Connection, delete, func, select
+from sqlalchemy import Column, Connection, Executable, bindparam, delete, func, select
 
 from orderwatch.db import tables
 from orderwatch.db.dialect import insert_over
 from orderwatch.db.tables import AnyRow
 
 _MARKS = tables.marks.c
+# Building a statement takes longer than running it, so those on every order's way are built once.
+_FIND = select(_MARKS.at, _MARKS.state).where(_MARKS.name == bindparam("name"))
 
 
 def find_mark(connection: Connection, name: str) -> AnyRow | None:
     """Return a mark's `at` and `state`."""
-    return connection.execute(select(_MARKS.at, _MARKS.state).where(_MARKS.name == name)).first()
+    return connection.execute(_FIND, {"name": name}).first()
 
 
 def marks_named(connection: Connection, prefix: str) -> dict[str, int]:
@@ -34,8 +37,13 @@ def drop_mark(connection: Connection, name: str) -> None:
 
 def last_key(connection: Connection, column: Column[int]) -> int:
     """Return the highest key that a table has given, even if its row has been deleted since."""
+    return max(key or 0 for key in connection.execute(_last_keys(column)).one())
+
+
+@cache
+def _last_keys(column: Column[int]) -> Executable:
     retired = select(_MARKS.at).where(_MARKS.name == f"last of {column.table.name}").scalar_subquery()
-    return max(key or 0 for key in connection.execute(select(func.max(column), retired)).one())
+    return select(func.max(column), retired)
 
 
 def keep_last_key(connection: Connection, column: Column[int]) -> None:

@@ -1,9 +1,10 @@
 """Model versions."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any
 
-from sqlalchemy import Connection, func, select, update
+from sqlalchemy import Connection, Executable, func, select, update
 
 from orderwatch.db import tables
 from orderwatch.db.dialect import among
@@ -19,11 +20,16 @@ _VERSIONS_WITH_ARRAYS = 30
 
 def current_model(connection: Connection) -> AnyRow | None:
     """Return the id, time, recipe and count of known orders of the version held, or else the newest."""
+    return connection.execute(_current()).first()
+
+
+@cache
+def _current() -> Executable:
     held = select(tables.marks.c.at).where(tables.marks.c.name == HELD).scalar_subquery()
     newest = select(func.max(_MODELS.id)).scalar_subquery()
     query = select(_MODELS.id, _MODELS.trained_at, _MODELS.recipe, _MODELS.orders_known)
     query = query.add_columns(held.is_not(None).label("is_held"))
-    return connection.execute(query.where(_MODELS.id == func.coalesce(held, newest))).first()
+    return query.where(_MODELS.id == func.coalesce(held, newest))
 
 
 def newest_id(connection: Connection) -> int:

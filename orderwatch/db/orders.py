@@ -1,32 +1,53 @@
 """Orders and their lines, stored from and loaded into batches."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, delete, func, select, update
+import pyarrow as pa
+import pyarrow.compute as pc
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Select,
+    Table,
+    bindparam,
+    delete,
+    func,
+    select,
+    update,
+)
 
 from orderwatch import fields
-from orderwatch.arrays import Floats, Ints
+from orderwatch.arrays import Floats, Ints, Mask
 from orderwatch.db import tables
-from orderwatch.db.dialect import among, execute_many, fetch_columns, insert_many, insert_new
-from orderwatch.db.marks import reserve_keys
+from orderwatch.db.dialect import among, execute_many, fetch_columns, insert_many, update_many
+from orderwatch.db.history import pending_among
+from orderwatch.db.marks import find_mark, reserve_keys, set_mark
 from orderwatch.db.tables import AnyRow
-from orderwatch.orders import Batch, Record, python_values, typed_column
+from orderwatch.orders import Batch, Record, distinct_texts, python_values, typed_column
 
 _ORDERS, _LINES = tables.orders.c, tables.lines.c
 _LOADED = ("pk", "version", *fields.ORDER_FIELDS, "extras")
+# The mark that lists the columns that any order has ever had a value in.
+_FILLED, _HAS_LINES = "columns filled", "lines"
 _PURCHASE = ("pk", "store", "customer_id", "email", "placed_at", "total", "currency", "status", "coupon")
 
 
 def load_orders(connection: Connection, where: ColumnElement[bool], *more: str) -> Batch:
     """Return the orders that meet a condition, in the order of their keys, with any `more` columns."""
-    orders = _frame(connection, select(*(_ORDERS[name] for name in (*_LOADED, *more))).where(where))
+    filled = _filled_names(connection)
+    columns = (_ORDERS[name] for name in (*_LOADED, *more) if name in filled or name in more)
+    orders = _frame(connection, select(*columns).where(where))
     if orders.empty:
         return Batch.from_records([])
-    orders = orders.sort_values("pk", ignore_index=True)
+    if not orders["pk"].is_monotonic_increasing:
+        orders = orders.sort_values("pk", ignore_index=True)
+    if _HAS_LINES not in filled:
+        return Batch(orders, Batch.from_records([]).lines)
     chosen = _LINES.order_pk.in_(select(_ORDERS.pk).where(where))
     lines = _frame(connection, select(tables.lines).where(chosen).order_by(_LINES.order_pk, _LINES.position))
     if lines.empty:
@@ -74,7 +95,7 @@ def names_of(connection: Connection, pks: Iterable[int]) -> dict[int, tuple[str,
 
 def keys_of(batch: Batch) -> Ints:
     """Return the database keys of loaded orders."""
-    return batch.orders["pk"].to_numpy(np.int64) if len(batch) else np.zeros(0, np.int64)
+    return batch.whole_numbers("pk")
 
 
 def find_stored(connection: Connection, order_ids: Iterable[str]) -> dict[tuple[str, str], tuple[int, bytes]]:
@@ -88,6 +109,7 @@ def insert_orders(connection: Connection, batch: Batch, source_id: int | None, n
     """Store new orders, and return their keys."""
     pks = reserve_keys(connection, _ORDERS.pk, len(batch))
     columns = _columns(batch.orders, tables.orders)
+    _note_filled(connection, [*columns, *[_HAS_LINES] * bool(len(batch.lines))])
     columns |= {"pk": pks, "source_id": [source_id] * len(batch), "received_at": [now] * len(batch)}
     insert_many(connection, tables.orders, columns)
     _insert_lines(connection, batch, np.array(pks, np.int64))
@@ -97,31 +119,22 @@ def insert_orders(connection: Connection, batch: Batch, source_id: int | None, n
 def update_orders(connection: Connection, batch: Batch, source_id: int | None) -> None:
     """Store new versions of loaded orders."""
     pks = keys_of(batch)
-    columns = _columns(batch.orders.drop(columns=["pk", "order_id", "store"]), tables.orders)
+    columns = _columns(batch.orders.drop(columns=["pk", "order_id", "store"]), tables.orders, or_blank=True)
+    _note_filled(connection, [*columns, *[_HAS_LINES] * bool(len(batch.lines))])
     columns |= {"key": pks.tolist()} | ({"source_id": [source_id] * len(batch)} if source_id else {})
     execute_many(connection, update(tables.orders).where(_ORDERS.pk == bindparam("key")), columns)
     connection.execute(delete(tables.lines).where(among(_LINES.order_pk, pks.tolist())))
     _insert_lines(connection, batch, pks)
 
 
-def index_identities(connection: Connection, keys: Mapping[str, Ints], times: Ints, pks: Ints) -> None:
-    """Add orders to the identity index."""
-    execute_many(connection, insert_new(tables.identities), _identity_rows(keys, times, pks))
-
-
-def unindex_identities(connection: Connection, keys: Mapping[str, Ints], times: Ints, pks: Ints) -> None:
-    """Take orders out of the identity index."""
-    matching = (column == bindparam(column.name) for column in tables.identities.c)
-    execute_many(connection, delete(tables.identities).where(*matching), _identity_rows(keys, times, pks))
-
-
-def pending_versions(connection: Connection, pks: Iterable[int]) -> set[tuple[int, int]]:
-    """Return the key and version of those of some orders that still wait for a score."""
-    query = select(_ORDERS.pk, _ORDERS.version).where(among(_ORDERS.pk, pks))
-    return {
-        (pk, version)
-        for pk, version in connection.execute(query.where(_ORDERS.scored_version != _ORDERS.version))
-    }
+def still_pending(connection: Connection, pks: Ints, versions: Ints) -> Mask:
+    """Tell which of some orders still wait for a score in those versions."""
+    waiting = pending_among(pks.tolist())
+    # Versions only go up, so if their sum is the same, each is.
+    if signature(connection, waiting) == (len(pks), pks.sum(), versions.sum()):
+        return np.ones(len(pks), bool)
+    now = dict(connection.execute(select(_ORDERS.pk, _ORDERS.version).where(waiting)).all())
+    return np.array([now.get(pk) for pk in pks.tolist()]) == versions
 
 
 def make_pending(connection: Connection, pks: Iterable[int]) -> None:
@@ -131,16 +144,41 @@ def make_pending(connection: Connection, pks: Iterable[int]) -> None:
     )
 
 
-def save_scores(
-    connection: Connection, pks: Ints, scores: Floats, detectors: Floats, profiles: Floats, model_id: int
-) -> None:
-    """Record the scores of the orders' present versions."""
-    statement = (
-        update(tables.orders).where(_ORDERS.pk == bindparam("key")).values(scored_version=_ORDERS.version)
-    )
-    columns = {"key": pks.tolist(), "score": scores.tolist(), "model_id": [model_id] * len(pks)}
+def save_scores(connection: Connection, pks: Ints, versions: Ints, model_id: int, *results: Floats) -> None:
+    """Record the score, the detectors' scores and the profile of some versions of orders."""
+    scores, detectors, profiles = results
+    columns = {"key": pks.tolist(), "scored_version": versions.tolist(), "model_id": [model_id] * len(pks)}
     packed = {"detector_scores": _packed(detectors, "<f4"), "profile": _packed(profiles, "<f2")}
-    execute_many(connection, statement, columns | packed)
+    update_many(connection, _ORDERS.pk, {**columns, "score": scores.tolist(), **packed})
+
+
+def as_loaded(batch: Batch, received_at: int) -> Batch:
+    """Return orders that were just inserted as `load_orders` would, with `received_at`."""
+    orders = _filled(batch.orders.drop(columns=["row", "seen"], errors="ignore"))
+    return Batch(orders.assign(received_at=received_at), _filled(batch.lines))
+
+
+def signature(connection: Connection, where: ColumnElement[bool]) -> tuple[int, int, int]:
+    """Return the count of some orders, and the sums of their keys and of their versions."""
+    sums = (func.coalesce(func.sum(column), 0) for column in (_ORDERS.pk, _ORDERS.version))
+    count, keys, versions = connection.execute(select(func.count(), *sums).where(where)).one()
+    return count, int(keys), int(versions)
+
+
+def _filled(frame: pd.DataFrame) -> pd.DataFrame:
+    blank = [name for name, column in frame.items() if column.array.isna().all()] if len(frame) else []
+    return frame.drop(columns=blank) if blank else frame
+
+
+def _filled_names(connection: Connection) -> list[str]:
+    """Most shops fill few of the columns, and fetching a blank costs as much as fetching a value."""
+    return getattr(find_mark(connection, _FILLED), "state", ["pk"])
+
+
+def _note_filled(connection: Connection, names: Iterable[str]) -> None:
+    known = _filled_names(connection)
+    if new := [name for name in names if name not in known]:
+        set_mark(connection, _FILLED, 0, [*known, *new])
 
 
 def _packed(rows: Floats, dtype: str) -> list[bytes]:
@@ -149,47 +187,49 @@ def _packed(rows: Floats, dtype: str) -> list[bytes]:
 
 
 def _insert_lines(connection: Connection, batch: Batch, pks: Ints) -> None:
+    if not len(batch.lines):
+        return
     positions = np.arange(len(batch.lines)) - batch.line_bounds[batch.owners]
     columns = {"order_pk": pks[batch.owners].tolist(), "position": positions.tolist()}
     insert_many(connection, tables.lines, _columns(batch.lines, tables.lines) | columns)
 
 
-def _identity_rows(keys: Mapping[str, Ints], times: Ints, pks: Ints) -> dict[str, list[int]]:
-    """Sorted by key, so that the index is written front to back."""
-    flat = np.concatenate([np.zeros(0, np.int64), *keys.values()])
-    used = np.flatnonzero(flat)
-    used = used[np.argsort(flat[used], kind="stable")]
-    owners = used % max(len(pks), 1)
-    return {"key": flat[used].tolist(), "placed_at": times[owners].tolist(), "order_pk": pks[owners].tolist()}
-
-
-def _columns(frame: pd.DataFrame, table: Table) -> dict[str, Sequence[Any]]:
-    columns: dict[str, Sequence[Any]] = {
-        name: python_values(frame[name]) for name in frame if name in table.c
-    }
-    members = None
-    for name in (name for name in frame if name.startswith(fields.EXTRA)):
-        codes, distinct = pd.factorize(frame[name])
-        start = f",{_quoted(name.removeprefix(fields.EXTRA))}:"
-        pieces = pd.array([*(start + _quoted(value) for value in distinct.tolist()), ""], "str")[codes]
-        members = pieces if members is None else members + pieces
-    if members is not None:
-        texts = pd.Series(members)
-        columns["extras"] = python_values(("{" + texts.str.slice(1) + "}").where(texts != ""))
+def _columns(frame: pd.DataFrame, table: Table, *, or_blank: bool = False) -> dict[str, Sequence[Any]]:
+    """Return what to store, with the extra columns as one of JSON. A blank column goes in only if asked."""
+    columns: dict[str, Sequence[Any]] = {}
+    members = []
+    for name, cells in frame.items():
+        if name.startswith(fields.EXTRA):
+            codes, distinct = distinct_texts(cells)
+            start = f",{_quoted(name.removeprefix(fields.EXTRA))}:"
+            members.append(
+                pa.array([*(start + _quoted(text) for text in distinct), ""]).take(
+                    codes % (len(distinct) + 1)
+                )
+            )
+        elif name in table.c and (or_blank or not cells.array.isna().all()):
+            columns[name] = python_values(cells)
+    if members:
+        texts = pc.binary_join_element_wise(*members, "").to_pylist()
+        columns["extras"] = [f"{{{text[1:]}}}" if text else None for text in texts]
     return columns
 
 
-_quoted = json.JSONEncoder(ensure_ascii=False).encode
+_quoted = json.encoder.encode_basestring
 
 
 def _frame(connection: Connection, query: Select[Any]) -> pd.DataFrame:
     chunks = []
     for chunk in fetch_columns(connection, query):
-        filled = {name: values for name, values in chunk.items() if values.count(None) < len(values)}
+        filled = {
+            name: values
+            for name, values in chunk.items()
+            if values[0] is not None or values.count(None) < len(values)
+        }
         if extras := filled.pop("extras", None):
-            records = json.loads("[" + ",".join(text or "{}" for text in extras) + "]")
-            for name in dict.fromkeys(name for record in records for name in record):
-                filled[fields.EXTRA + name] = tuple(record.get(name) for record in records)
+            records = json.loads("[" + ",".join([text or "{}" for text in extras]) + "]")
+            for name in dict.fromkeys(chain.from_iterable(records)):
+                filled[fields.EXTRA + name] = tuple(map(dict.get, records, repeat(name), strict=False))
         chunks.append(
             pd.DataFrame({name: typed_column(name, values) for name, values in filled.items()}, copy=False)
         )

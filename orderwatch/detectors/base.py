@@ -1,5 +1,6 @@
 """What a detector must do, what it may do, and what the built-in ones share."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -8,6 +9,8 @@ from orderwatch.arrays import Arrays, Floats
 
 # Far beyond any real value, and small enough that its square, summed, fits in float32.
 _LARGEST = 1e15
+# What a block needs stays in the processor's cache, and blocks are scored side by side.
+_BLOCK_ROWS = 4096
 
 
 @runtime_checkable
@@ -45,7 +48,11 @@ class ArrayDetector:
 
     def score(self, rows: Floats) -> Floats:
         """Return a number for each row, higher for stranger."""
-        return self._score(self._filled(rows))
+        blocks = np.split(self._filled(rows), range(_BLOCK_ROWS, len(rows), _BLOCK_ROWS))
+        if len(blocks) == 1:
+            return self._score(blocks[0])
+        with ThreadPoolExecutor() as threads:
+            return np.concatenate(list(threads.map(self._score, blocks)))
 
     def to_arrays(self) -> Arrays:
         """Return everything that `fit` learned."""

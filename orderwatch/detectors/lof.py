@@ -56,7 +56,8 @@ def _nearest(rows: Floats, reference: Floats, count: int) -> tuple[Floats, Ints]
     width, size = reference.shape
     distances = np.empty((len(rows), count))
     nearest = np.zeros((len(rows), count), np.int64)
-    squares = np.empty(size, np.float32)
+    squares, shortlist = np.empty(size, np.float32), np.empty(size, np.float32)
+    candidates = np.empty(size + 1, np.uint32)
     lanes = min(size, 4 * count)
     minima = np.empty(lanes, np.float32)
     for i in range(len(rows)):
@@ -82,16 +83,21 @@ def _nearest(rows: Floats, reference: Floats, count: int) -> tuple[Floats, Ints]
             if below >= count and minima[k] < bound:
                 bound = minima[k]
 
-        best, found = distances[i], nearest[i]
-        for k in range(count):
-            best[k] = np.inf
+        # Branches here would be guessed wrong half the time, so these loops count instead.
+        close = 0
         for k in range(size):
-            if squares[k] <= bound and squares[k] < best[count - 1]:
-                at = count - 1
-                while at > 0 and best[at - 1] > squares[k]:
-                    best[at], found[at] = best[at - 1], found[at - 1]
-                    at -= 1
-                best[at], found[at] = squares[k], k
+            candidates[close] = k
+            close += squares[k] <= bound
+        for k in range(close):
+            shortlist[k] = squares[candidates[k]]
         for k in range(count):
-            best[k] = np.sqrt(best[k])
+            nearest[i, k] = -1
+        for k in range(close):
+            rank = 0
+            for other in range(close):
+                rank += shortlist[other] < shortlist[k]
+            while rank < count and nearest[i, rank] >= 0:  # Of two as near, the earlier goes first.
+                rank += 1
+            if rank < count:
+                distances[i, rank], nearest[i, rank] = np.sqrt(np.float64(shortlist[k])), candidates[k]
     return distances, nearest

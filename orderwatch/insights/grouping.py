@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
+lazy from scipy.special import softmax
 lazy from sklearn.cluster import AgglomerativeClustering, KMeans
 lazy from sklearn.exceptions import ConvergenceWarning
 lazy from sklearn.metrics import adjusted_rand_score, pairwise_distances, silhouette_samples, silhouette_score

@@ -141,9 +141,10 @@ def _table(
         [flag and with_learned(flag.reasons, flag.learned) for flag in shown],
     )
     columns = dict(table.items())
-    rows = [decided.get(pk, (None,) * len(_VERDICT_COLUMNS)) for pk in pks]
-    for at, name in enumerate(_VERDICT_COLUMNS):
-        columns[name] = pd.Series([row[at] for row in rows], dtype="Int64" if name == "verdict_at" else "str")
+    judged = {at: decided[pk] for at, pk in enumerate(pks) if pk in decided}
+    given = pd.DataFrame(list(judged.values()), pd.Index(judged, np.int64), _VERDICT_COLUMNS, dtype=object)
+    for name, cells in given.items():
+        columns[name] = cells.astype("Int64" if name == "verdict_at" else "str").reindex(frame.index)
     for name in (name for name in fields.ORDER_FIELDS if name not in columns):
         if name in fields.TIME_FIELDS:
             columns[name] = frame[name] if name in frame else typed_column(name, [None] * len(frame))

@@ -10,7 +10,7 @@ from orderwatch.arrays import Floats
 from orderwatch.db import flags, outbox, queue, verdicts
 from orderwatch.money import SCALE
 from orderwatch.monitor.config import Config
-from orderwatch.orders import Batch, float_column, text_column
+from orderwatch.orders import Batch, distinct_texts, float_column, text_column
 from orderwatch.scoring.incidents import LINK_WITHIN, Cause, Linkable, link_flags
 from orderwatch.scoring.learning.learner import Learner
 from orderwatch.scoring.reasons import Reason, topic_of
@@ -24,10 +24,10 @@ def new_flag(batch: Batch, at: int, reasons: list[Reason], causes: Sequence[Caus
     """Return a flag for a loaded order. `values` has at least its `score` and `priority`."""
     placed_at = int(batch.times[at])
     return {
-        "order_pk": int(batch.orders["pk"].iat[at]),
-        "order_version": int(batch.orders["version"].iat[at]),
+        "order_pk": int(batch.whole_numbers("pk")[at]),
+        "order_version": int(batch.whole_numbers("version")[at]),
         "placed_at": placed_at,
-        "recent": int(batch.orders["received_at"].iat[at]) - placed_at <= HISTORY_AFTER,
+        "recent": int(batch.whole_numbers("received_at")[at]) - placed_at <= HISTORY_AFTER,
         "reasons": reasons,
         "causes": [cause._asdict() for cause in causes],
         "learned": [],
@@ -43,6 +43,8 @@ def new_flag(batch: Batch, at: int, reasons: list[Reason], causes: Sequence[Caus
 
 def raise_flags(connection: Connection, new: Sequence[Flag], now: int) -> None:
     """Store flags on orders that have none. A quieted one starts withdrawn, and a decided one closed."""
+    if not new:
+        return
     taken = flags.live_flags(connection, (flag["order_pk"] for flag in new))
     new = [flag for flag in new if flag["order_pk"] not in taken]
     logs = verdicts.logs_of(connection, (flag["order_pk"] for flag in new))
@@ -67,7 +69,8 @@ def raise_flags(connection: Connection, new: Sequence[Flag], now: int) -> None:
 def replace_flags(connection: Connection, pks: Sequence[int], new: Sequence[Flag], now: int) -> None:
     """Withdraw the flags of orders that have been scored again, and raise any new ones."""
     before = flags.live_flags(connection, pks)
-    flags.withdraw_flags(connection, list(before), now)
+    if before:
+        flags.withdraw_flags(connection, list(before), now)
     raise_flags(connection, new, now)
     again = {flag["order_pk"] for flag in new if flag.get("open")}
     gone = (
@@ -112,7 +115,8 @@ def order_values(batch: Batch, config: Config, usual: Mapping[str, float]) -> Fl
     rates = (
         {code: unit / total for code, total in usual.items()} | config.exchange_rates | {main: 1.0, "": 1.0}
     )
-    rate = text_column(batch.orders, "currency").fillna("").map(rates).to_numpy(np.float64)
+    places, codes = distinct_texts(text_column(batch.orders, "currency"))
+    rate = np.array([rates.get(code, np.nan) for code in (*codes, "")])[places]
     return np.where(np.isnan(rate), unit, float_column(batch.orders, "total") / SCALE * rate)
 
 

@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 from orderwatch import fields
 from orderwatch.arrays import Ints
 from orderwatch.db import erasing, learning, marks, models, orders, queue, sources, tables
+from orderwatch.db.identities import orders_under
 from orderwatch.errors import InputError
 from orderwatch.monitor.context import Context
 from orderwatch.monitor.forgotten import ERASED_ROW, NAMING, PERSONAL, naming_forgotten, order_keys, word_keys
@@ -79,9 +80,7 @@ def forget(context: Context, customer: Customer) -> int:
     pattern = "|".join(rf"(?<!\w){re.escape(text)}(?!\w)" for text in mentions) or r"(?!)"
     scrub = partial(re.compile(pattern, re.IGNORECASE).sub, ERASED)
     with context.database.write() as connection:
-        pks = sorted(
-            {*erasing.orders_under(connection, customer.keys), *orders.keys_of(customer.orders).tolist()}
-        )
+        pks = sorted({*orders_under(connection, customer.keys), *orders.keys_of(customer.orders).tolist()})
         theirs = orders.load_by_keys(connection, pks)
         identities = identity_keys(theirs, roles)
         keys = sorted(
@@ -98,7 +97,7 @@ def forget(context: Context, customer: Customer) -> int:
         erased = _erase_rejected(connection, scrub)
         erasing.blank_orders(connection, pks, PERSONAL, keys)
         erasing.rewrite_reasons(connection, lambda pk, why: "" if pk in pks else scrub(why))
-        shared = {key for key in keys if erasing.orders_under(connection, [key])}
+        shared = {key for key in keys if orders_under(connection, [key])}
         erasing.delete_entries(connection, set(keys) - shared)
         queue.index_for_search(connection, pks, only_again=True)
         learning.mark_changed(connection)
@@ -108,7 +107,7 @@ def forget(context: Context, customer: Customer) -> int:
 
 
 def _orders_under(connection: Connection, keys: set[int]) -> Batch:
-    return orders.load_by_keys(connection, erasing.orders_under(connection, keys))
+    return orders.load_by_keys(connection, orders_under(connection, keys))
 
 
 def _keys(identities: dict[str, Ints], names: Sequence[str]) -> set[int]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from orderwatch.db import orders, sources
 from orderwatch.errors import InputError
+from orderwatch.monitor import fresh
 from orderwatch.monitor.config import FileSource
 from orderwatch.monitor.context import Context
 from orderwatch.monitor.intake import Intake, holding
@@ -40,6 +41,7 @@ def import_paths(
 ) -> list[InputError]:
     """Store files from the top, and return why any could not be read. A source's settings apply."""
     errors = []
+    fresh.start_keeping(context)
     with holding(context, [source_name(path) for path in paths]):
         for path in paths:
             places = (path.resolve(), path.resolve().parent)

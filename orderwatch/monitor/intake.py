@@ -14,20 +14,20 @@ from sqlalchemy import Connection
 from orderwatch import fields
 from orderwatch.db import payments, sources
 from orderwatch.fields import Role
+from orderwatch.monitor import fresh
 from orderwatch.monitor.context import Context
 from orderwatch.monitor.forgotten import ERASED_ROW, naming_forgotten
 from orderwatch.monitor.payments import payments_in, stripe_is_payments
 from orderwatch.monitor.recipe import extra_columns
 from orderwatch.monitor.retention import retained
 from orderwatch.monitor.storing import store_orders
+from orderwatch.monitor.worker import chunk_size
 from orderwatch.orders import Batch, Rejected
 from orderwatch.sources.presets import platform_of
 from orderwatch.sources.reader import Reading
 from orderwatch.sources.roles import role_from_name
 from orderwatch.times import MINUTE
 
-# Orders and lines in one commit. Larger chunks are quicker, but a verdict may have to wait for one.
-_CHUNK_ROWS = 15_000
 # How long a source that has stopped in mid-delivery keeps its stored part from being scored.
 _HOLD = 10 * MINUTE
 
@@ -74,7 +74,11 @@ class Intake:
                     connection, payments_in(reading, self._context.config.stripe)
                 )
             batch = Batch.from_records([])
-        roles, chunks, clashes = self._roles(reading, batch), _chunks(batch), []
+        roles, chunks, clashes = (
+            self._roles(reading, batch),
+            _chunks(batch, chunk_size(self._context.config)),
+            [],
+        )
         described = {"layout": asdict(reading.layout), "platform": platform_of(reading.layout.preset)}
         for number, chunk in enumerate(chunks, 1):
             last = number == len(chunks)
@@ -83,6 +87,7 @@ class Intake:
                 values = {name: value for name, value in noted.items() if last or name != "position"}
                 if len(chunk):
                     changes = store_orders(connection, chunk, roles, source.id, now)
+                    fresh.keep(self._context, changes, now)
                     clashes.append(changes.clashes)
                     self.orders += len(chunk) - len(changes.clashes)
                     for rows, changed in ((self.new, changes.new), (self.edited, changes.edited)):
@@ -152,7 +157,7 @@ def _progress(source: Any, chunk: Batch, new: Batch, now: int) -> dict[str, Any]
     filled = {
         name
         for frame in (chunk.orders, chunk.lines)
-        for name in frame.columns.intersection(fields.MAPPABLE)
+        for name in set(fields.MAPPABLE).intersection(frame.columns.tolist()).difference(source.fields)
         if frame[name].count()
     }
     values = {"fields": sorted(filled.union(source.fields)), "orders": source.orders + len(new)}
@@ -168,9 +173,9 @@ def _progress(source: Any, chunk: Batch, new: Batch, now: int) -> dict[str, Any]
     return values
 
 
-def _chunks(batch: Batch) -> list[Batch]:
+def _chunks(batch: Batch, size: int) -> list[Batch]:
     rows_before = np.arange(len(batch)) + batch.line_bounds[:-1]
-    cuts = np.flatnonzero(np.diff(rows_before // _CHUNK_ROWS)) + 1
+    cuts = np.flatnonzero(np.diff(rows_before // size)) + 1
     return (
         [batch.take(positions) for positions in np.split(np.arange(len(batch)), cuts)]
         if len(cuts)

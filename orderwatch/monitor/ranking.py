@@ -8,6 +8,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from orderwatch.db import flags, history, learning, models, orders, verdicts
+from orderwatch.db.identities import sharing_before
 from orderwatch.monitor.context import Context
 from orderwatch.monitor.flagging import (
     Flag,
@@ -102,7 +103,7 @@ def _suspects(connection: Connection, taught: Taught, after_id: int) -> list[int
         key for field in frauds.identities for key in frauds.keys(field)[frauds.personal(field) > 0].tolist()
     }
     since = history.newest_time(connection) - LOOK_BACK
-    pks = history.keys_where(connection, history.sharing_before(keys - {0}, NOW, DEPTH, since))
+    pks = history.keys_where(connection, sharing_before(keys - {0}, NOW, DEPTH, since))
     judged = {pk for pk, log in verdicts.logs_of(connection, pks).items() if verdicts.standing(log)}
     return sorted(set(pks) - judged - flags.live_flags(connection, pks).keys())
 
@@ -182,6 +183,5 @@ def _raise_suspects(context: Context, batch: Batch, model: Model, learner: Learn
         if learned[at]
     ]
     with context.database.write_chunk() as connection:
-        pks = [flag["order_pk"] for flag in new]
-        edited = {pk for pk, _ in orders.pending_versions(connection, pks)}
+        edited = history.keys_where(connection, history.pending_among(flag["order_pk"] for flag in new))
         raise_flags(connection, [flag for flag in new if flag["order_pk"] not in edited], context.clock())

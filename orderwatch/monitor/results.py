@@ -1,7 +1,5 @@
 """Results as tables of text, and those tables as CSV, JSON Lines or xlsx."""
 
-import csv
-import io
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,13 +11,24 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 lazy import xlsxwriter
 
 from orderwatch import fields, money
 from orderwatch.arrays import Floats, Mask
 from orderwatch.errors import ConfigError
-from orderwatch.orders import Batch, python_values, text_column
+from orderwatch.orders import (
+    Batch,
+    arrow_text,
+    distinct_texts,
+    python_values,
+    text_array,
+    text_column,
+    typed_column,
+)
 from orderwatch.scoring.reasons import Reason, word_reasons
+from orderwatch.times import MINUTE, SECOND
 
 Format = Literal["csv", "jsonl", "xlsx"]
 
@@ -33,8 +42,8 @@ XLSX_ROWS = 1_048_575
 
 _NUMBERS = (*fields.MONEY_FIELDS, "score", "incident")
 _TIMES = (*fields.TIME_FIELDS, "verdict_at")
-_FORMULA_STARTS = (*"=+-@\t\r\n\0", *"\uff1d\uff0b\uff0d\uff20")
-_PLAIN_NUMBER = r"-\d+(\.\d+)?"
+_FORMULA_START = "^[=+\\-@\\t\\r\\n\\x00\uff1d\uff0b\uff0d\uff20]"
+_PLAIN_NUMBER = r"^-\d+(\.\d+)?$"
 _FORMULA_IN_ROW = re.compile(
     r'((?:^|[,;\t|\r\n]) *"? *)(?=[=+\-@\uff1d\uff0b\uff0d\uff20])(?!-[\d.]+(?:,\d+)?"?(?:[,;\t|\r\n]|$))'
 )
@@ -52,30 +61,37 @@ def result_table(
     worded: list[str | None] = [None] * len(orders)
     for at, order in zip(explained.tolist(), orders.take(explained).records(), strict=True):
         worded[at] = REASON_SEPARATOR.join(word_reasons(reasons[at] or (), order))
-    frame = orders.orders
+    frame, units = orders.orders, np.rint(np.nan_to_num(score) * money.SCALE)
     return pd.DataFrame(
         {
             "order_id": frame["order_id"],
             "placed_at": frame["placed_at"],
             "total": money_text(frame, "total"),
             "currency": text_column(frame, "currency"),
-            "score": pd.Series([f"{value:.4f}" for value in score.tolist()], dtype="str").mask(
-                np.isnan(score)
-            ),
-            "flagged": pd.Series(np.where(flagged, "true", "false"), dtype="str"),
-            "incident": pd.Series(incidents, dtype="Int64").astype("str"),
-            "reasons": pd.Series(worded, dtype="str"),
+            "score": text_array(_with_decimals(pa.array(units.astype(np.int64), mask=np.isnan(score)))),
+            "flagged": text_array(pa.array(flagged).cast(pa.large_string())),
+            "incident": text_array(pa.array(incidents, pa.int64()).cast(pa.large_string())),
+            "reasons": typed_column("note", worded),
         }
     )
 
 
 def money_text(frame: pd.DataFrame, name: str) -> pd.Series:
-    """Return a money column as exact decimal text."""
+    """Return a money column as `money.to_decimal` writes each amount."""
     if name not in frame:
         return text_column(frame, name)
-    pairs = list(zip(python_values(frame[name]), python_values(text_column(frame, "currency")), strict=True))
-    texts = {pair: str(money.to_decimal(*pair)) for pair in set(pairs) if pair[0] is not None}
-    return pd.Series(map(texts.get, pairs), frame.index, dtype="str")
+    places, codes = distinct_texts(text_column(frame, "currency"))
+    usual = np.array([money.currency_decimals(code) for code in (*codes, None)])[places]
+    texts = _with_decimals(pa.array(frame[name].array, pa.int64()))
+    for decimals in np.unique(usual[usual < money.DECIMALS]).tolist():
+        spare = f"0{{1,{money.DECIMALS - decimals}}}$" if decimals else r"\.?0{1,4}$"
+        texts = pc.if_else(usual == decimals, pc.replace_substring_regex(texts, spare, ""), texts)
+    return pd.Series(text_array(texts), frame.index)
+
+
+def _with_decimals(units: pa.Array) -> pa.Array:
+    """Return whole ten-thousandths as text with four decimals."""
+    return units.cast(pa.decimal128(19, 0)).view(pa.decimal128(19, money.DECIMALS)).cast(pa.large_string())
 
 
 def format_of(path: Path | None) -> Format:
@@ -102,13 +118,15 @@ def defused_rows(rows: Sequence[str]) -> Iterator[str]:
 def _with_local_times(table: pd.DataFrame, timezone: str) -> pd.DataFrame:
     texts = {}
     for name in table.columns.intersection(_TIMES):
-        known = table[name].dropna()
-        utc = known.to_numpy(np.int64).astype("datetime64[us]")
-        local = pd.DatetimeIndex(utc, tz="UTC").tz_convert(timezone).tz_localize(None).to_numpy()
-        minutes = pd.Series((local - utc) // np.timedelta64(1, "m"))
-        offsets = {m: f"{'-' if m < 0 else '+'}{abs(m) // 60:02}:{abs(m) % 60:02}" for m in minutes.unique()}
-        text = pd.Series(np.datetime_as_string(local, "s"), dtype="str") + minutes.map(offsets).astype("str")
-        texts[name] = text.set_axis(known.index).reindex(table.index)
+        utc, blank = table[name].to_numpy(np.int64, na_value=0), table[name].isna().to_numpy()
+        moments = pd.DatetimeIndex(utc.astype("datetime64[us]"), tz="UTC")
+        local = moments.tz_convert(timezone).tz_localize(None).asi8
+        places, minutes = pd.factorize((local - utc) // MINUTE)
+        offsets = [f"{'-' if m < 0 else '+'}{abs(m) // 60:02}:{abs(m) % 60:02}" for m in minutes.tolist()]
+        plain = pa.array(local // SECOND, pa.timestamp("s"), mask=blank).cast(pa.string())
+        text = pc.binary_replace_slice(plain, len("2026-01-31"), len("2026-01-31 "), "T")
+        joined = pc.binary_join_element_wise(text, pa.array(offsets, pa.string()).take(places), "")
+        texts[name] = text_array(joined.cast(pa.large_string()))
     return table.assign(**texts)
 
 
@@ -118,18 +136,26 @@ def _rows(table: pd.DataFrame) -> Iterator[tuple[str | None, ...]]:
 
 def _csv(tables: Iterator[pd.DataFrame]) -> Iterator[bytes]:
     for at, table in enumerate(tables):
-        text = io.StringIO()
-        writer = csv.writer(text)
         if at == 0:
-            writer.writerow(_defused(pd.Series(table.columns, dtype="str")))
-        writer.writerows(_rows(pd.DataFrame({name: _defused(table[name]) for name in table})))
-        yield text.getvalue().encode()
+            yield _csv_rows(pa.array([name], pa.string()) for name in table)
+        yield _csv_rows(arrow_text(table[name]).combine_chunks().cast(pa.string()) for name in table)
 
 
-def _defused(cells: pd.Series) -> pd.Series:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    risky = cells.str.startswith(_FORMULA_STARTS)
-    return cells.mask(risky & ~cells.str.fullmatch(_PLAIN_NUMBER), "'" + cells) if risky.any() else cells
+def _csv_rows(columns: Iterable[pa.Array]) -> bytes:
+    """Arrow's own writer would put quotes around every cell."""
+    rows = pc.binary_join_element_wise(*map(_csv_cells, columns), ",", null_handling="replace")
+    return "".join([f"{row}\r\n" for row in rows.to_pylist()]).encode()
+
+
+def _csv_cells(cells: pa.Array) -> pa.Array:
+    """Put an apostrophe before text that a spreadsheet would run as a formula, and quotes where needed."""
+    if pc.any(risky := pc.match_substring_regex(cells, _FORMULA_START)).as_py():
+        risky = pc.and_not(risky, pc.match_substring_regex(cells, _PLAIN_NUMBER))
+        cells = pc.if_else(risky, pc.binary_join_element_wise("'", cells, ""), cells)
+    if pc.any(awkward := pc.match_substring_regex(cells, '[",\\r\\n]')).as_py():
+        quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
+        cells = pc.if_else(awkward, quoted, cells)
+    return cells
 
 
 def _jsonl(tables: Iterator[pd.DataFrame]) -> Iterator[bytes]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from orderwatch.db import erasing, figures, flags, marks, orders
+from orderwatch.db.identities import unindex_identities
 from orderwatch.monitor.context import Context, log
 from orderwatch.orders import Batch
 from orderwatch.scoring.identities import identity_keys
@@ -39,9 +40,7 @@ def delete_expired(context: Context) -> None:
                 break
             pks = [order.pk for order in expired]
             batch = orders.load_by_keys(connection, pks)
-            orders.unindex_identities(
-                connection, identity_keys(batch, roles), batch.times, orders.keys_of(batch)
-            )
+            unindex_identities(connection, identity_keys(batch, roles), batch.times, orders.keys_of(batch))
             figures.tally(connection, batch, -1)
             flags.elect_leaders(connection, erasing.delete_orders(connection, pks))
         first, deleted = expired[-1].placed_at, deleted + len(pks)

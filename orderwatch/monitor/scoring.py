@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from sqlalchemy import Connection
 from orderwatch import fields
 from orderwatch.arrays import Ints
 from orderwatch.db import flags, history, learning, models, orders, sources, upkeep, verdicts
+from orderwatch.db.identities import sharing_before
+from orderwatch.monitor import fresh
 from orderwatch.monitor.config import Config
 from orderwatch.monitor.context import Context
 from orderwatch.monitor.flagging import Flag, flag_chances, new_flag, order_values, replace_flags
@@ -17,6 +20,7 @@ from orderwatch.monitor.lessons import Taught, current_learner
 from orderwatch.monitor.lists import current_policy
 from orderwatch.monitor.recipe import model_recipe
 from orderwatch.monitor.training import Version, current_version, refit, report_detectors
+from orderwatch.monitor.worker import chunk_size
 from orderwatch.orders import Batch, hash_text
 from orderwatch.scoring.identities import DEPTH, identity_keys
 from orderwatch.scoring.learning.learner import Learner
@@ -27,7 +31,6 @@ from orderwatch.scoring.words import AUDIT
 _LARGEST_BATCH = 400_000
 _LARGEST_CLAIM = 10_000
 _SMALLEST_STEP = 10_000
-_COMMIT_ORDERS = 15_000
 # Where a flag ranks before there is a model to score it.
 _UNSCORED_PRIORITY = 5.0
 
@@ -58,6 +61,8 @@ def score_pending(context: Context, only: Sequence[int] | None = None, *, sharin
                 continue
             committed = _score(context, batch, earlier, version)
         done, since_fit = done + committed, since_fit + committed
+        if only is not None and done >= len(only):
+            break
         version = current_version(context) or version  # Someone may have rolled back meanwhile.
     return done
 
@@ -69,14 +74,11 @@ def _claimed(context: Context) -> Iterator[list[int]]:
         with context.database.read() as connection:
             held = sources.held_sources(connection, context.clock())
             taken = upkeep.leased_spans(connection, "scoring", context.clock())
-            pending = history.next_pending(connection, _LARGEST_CLAIM, held, taken=taken)
-        with (
-            context.lease("scoring", (pending[0][1], pending[-1][1]))
-            if pending
-            else nullcontext(True) as ours
-        ):
+            pks, times = history.next_pending(connection, _LARGEST_CLAIM, held, taken=taken)
+        claim = context.lease("scoring", (int(times[0]), int(times[-1]))) if len(pks) else nullcontext(True)
+        with claim as ours:
             if ours:
-                yield [pk for pk, _ in pending]
+                yield pks.tolist()
                 return
 
 
@@ -86,9 +88,8 @@ def _score(context: Context, batch: Batch, earlier: Batch, version: Version) -> 
     version.model.ensemble.try_again()
     scores = score_orders(batch, earlier, version.model, learner=learner, policy=policy)
     report_detectors(context, version.model)
-    chunks = (
-        np.arange(at, min(at + _COMMIT_ORDERS, len(batch))) for at in range(0, len(batch), _COMMIT_ORDERS)
-    )
+    size = chunk_size(context.config)
+    chunks = np.split(np.arange(len(batch)), range(size, len(batch), size))
     return sum(_commit(context, batch, positions, scores, version, taught) for positions in chunks)
 
 
@@ -111,13 +112,13 @@ def _screen(context: Context) -> None:
             latest = flags.latest_flags(connection, pks)
         raised = {pk: flag.order_version for pk, flag in latest.items() if not flag.withdrawn_at}
         by_hand = {pk for pk, flag in latest.items() if flag.manual}
-        fresh = [
+        changed = [
             at
             for at, pk in enumerate(pks)
             if pk not in by_hand and raised.get(pk) != (versions[at] if scores.flagged[at] else None)
         ]
-        if fresh:
-            _commit(context, batch, np.array(fresh), scores, None, None)
+        if changed:
+            _commit(context, batch, np.array(changed), scores, None, None)
 
 
 def _next_batch(
@@ -125,22 +126,23 @@ def _next_batch(
 ) -> tuple[Batch, Batch]:
     """Return the earliest waiting orders, and the stored orders that they are scored against."""
     with context.database.read() as connection:
-        pending = history.next_pending(
+        pending, times = history.next_pending(
             connection, limit, sources.held_sources(connection, context.clock()), only
         )
-        if not pending:
+        if not len(pending):
             return Batch.from_records([]), Batch.from_records([])
-        first, last = pending[0][1], pending[-1][1]
+        first, last = int(times[0]), int(times[-1])
         before = history.placed(0, first - 1)
         # When little came before, loading all of it is quicker than asking the index.
         indexed = history.more_than(connection, len(pending), before)
         start = history.start_of_latest(connection, DEPTH, before) if indexed else 0
-        span = orders.load_orders(connection, history.placed(start, last), "received_at")
-        waiting = np.isin(orders.keys_of(span), [pk for pk, _ in pending])
+        span = fresh.load_orders(context, connection, history.placed(start, last))
+        fresh.stop_keeping(context)
+        waiting = np.isin(orders.keys_of(span), pending)
         batch, earlier = span.take(np.flatnonzero(waiting)), span.take(np.flatnonzero(~waiting))
         if indexed:
             keys = np.unique(np.concatenate([[0], *identity_keys(batch, roles).values()]))
-            sharing = history.sharing_before(keys[keys != 0].tolist(), start, DEPTH)
+            sharing = sharing_before(keys[keys != 0].tolist(), start, DEPTH)
             earlier = Batch.concat([earlier, orders.load_orders(connection, sharing)])
     return batch, earlier
 
@@ -155,19 +157,17 @@ def _commit(
 ) -> int:
     """Commit scores, flags and incidents together, for the orders that still wait in the version scored."""
     pks, versions = orders.keys_of(batch), batch.orders["version"].to_numpy(np.int64)
-    scored = list(zip(pks[positions].tolist(), versions[positions].tolist(), strict=True))
     new = _flags(context.config, batch, positions, scores, version, taught.learner if taught else None)
     with context.database.write_chunk() as connection:
-        now, still = context.clock(), orders.pending_versions(connection, pks[positions].tolist())
-        positions = positions[[each in still for each in scored]]
+        positions = positions[orders.still_pending(connection, pks[positions], versions[positions])]
         if version:
             results = (scores.score[positions], scores.detectors[positions], scores.profiles[positions])
-            orders.save_scores(connection, pks[positions], *results, version.id)
+            orders.save_scores(connection, pks[positions], versions[positions], version.id, *results)
             over = int((scores.score[positions] >= version.model.line).sum())
             models.count_scores(connection, version.id, len(positions), over)
             _note_lessons(connection, pks[positions].tolist(), taught)
-        new = [flag for flag in new if (flag["order_pk"], flag["order_version"]) in still]
-        replace_flags(connection, pks[positions].tolist(), new, now)
+        new = list(compress(new, np.isin([flag["order_pk"] for flag in new], pks[positions])))
+        replace_flags(connection, pks[positions].tolist(), new, context.clock())
     return len(positions)
 
 
@@ -181,6 +181,8 @@ def _flags(
 ) -> list[Flag]:
     """An order that only verdicts keep under the line gets a quieted flag, which an undo can bring back."""
     marked = [at for at in positions.tolist() if at in scores.reasons]
+    if not marked and not config.flags.audit_share:
+        return []
     if not version:
         return [
             new_flag(

@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, Connection
 
 from orderwatch.arrays import Ints
 from orderwatch.db import history, insights, marks, models, orders, upkeep
+from orderwatch.db.identities import sharing_before
 from orderwatch.errors import InputError
 from orderwatch.insights.customers import customer_habits, owners_of, purchases_in
 from orderwatch.insights.segments import LEAST_CUSTOMERS, Segmenter, describe_segments, fit_segments
@@ -117,7 +118,7 @@ def segment_of(
     usual, now = _usual_totals(connection), _now(connection, context)
 
     def under(identities: set[int]) -> pd.DataFrame:
-        where = history.sharing_before(identities, now + 1, _OWN_ORDERS, now - _WINDOW)
+        where = sharing_before(identities, now + 1, _OWN_ORDERS, now - _WINDOW)
         return _purchases(connection, context.config, usual, where)
 
     purchases = under(wanted)

@@ -1,11 +1,13 @@
 """Store orders by the rules for versions, and keep the identity index, tallies and queue in step."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 from sqlalchemy import Connection
 
 from orderwatch.db import figures, flags, orders, queue
+from orderwatch.db.identities import index_identities, unindex_identities
 from orderwatch.fields import Role
 from orderwatch.monitor.forgotten import without_forgotten
 from orderwatch.orders import Batch
@@ -16,7 +18,7 @@ from orderwatch.versions import Changes, reconcile, seen_before
 def store_orders(
     connection: Connection, batch: Batch, roles: Mapping[str, Role], source_id: int | None, now: int
 ) -> Changes:
-    """Store fingerprinted records in the caller's transaction, by the rules for versions."""
+    """Store fingerprinted records in the caller's transaction. The new ones come back with their `pk`."""
     batch = without_forgotten(connection, batch)
     known = orders.find_stored(connection, batch.orders["order_id"].tolist())
     stored = Batch.from_records([])
@@ -36,15 +38,14 @@ def store_orders(
     new, edited = changes.new, changes.edited
     if len(new):
         pks_given = orders.insert_orders(connection, new, source_id, now)
-        orders.index_identities(connection, identity_keys(new, roles), new.times, pks_given)
+        index_identities(connection, identity_keys(new, roles), new.times, pks_given)
         figures.tally(connection, new, arrived_at=now)
+        changes = replace(changes, new=Batch(new.orders.assign(pk=pks_given), new.lines))
     if len(edited):
         old = stored.take(np.searchsorted(orders.keys_of(stored), orders.keys_of(edited)))
-        orders.unindex_identities(connection, identity_keys(old, roles), old.times, orders.keys_of(old))
+        unindex_identities(connection, identity_keys(old, roles), old.times, orders.keys_of(old))
         orders.update_orders(connection, edited, source_id)
-        orders.index_identities(
-            connection, identity_keys(edited, roles), edited.times, orders.keys_of(edited)
-        )
+        index_identities(connection, identity_keys(edited, roles), edited.times, orders.keys_of(edited))
         figures.tally(connection, old, -1)
         figures.tally(connection, edited)
         flags.place_flags(connection, orders.keys_of(edited).tolist())

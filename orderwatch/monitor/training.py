@@ -2,15 +2,21 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from importlib import import_module
 
 import numpy as np
 from sqlalchemy import Connection, true
 
 from orderwatch import fields
 from orderwatch.db import history, marks, models, orders, sources, stream, upkeep
+from orderwatch.db.identities import index_identities
 from orderwatch.db.tables import AnyRow
 from orderwatch.errors import DetectorError, InputError
+from orderwatch.monitor import fresh
 from orderwatch.monitor.config import Config
 from orderwatch.monitor.context import Context, log
 from orderwatch.monitor.recipe import decide_roles, detector_specs, model_recipe
@@ -18,6 +24,7 @@ from orderwatch.orders import Batch
 from orderwatch.scoring.identities import identity_keys
 from orderwatch.scoring.model import Model, fit_model
 from orderwatch.scoring.packing import FORMAT, pack_model, unpack_model
+from orderwatch.scoring.windows import warm_up
 from orderwatch.times import HOUR, MINUTE
 
 CAUSES = {
@@ -79,6 +86,21 @@ def current_version(context: Context) -> Version | None:
         )
         return cached
     return refit(context, "sale" if its_settings == settings and its_sales != sales else "settings")
+
+
+@contextmanager
+def preparing(context: Context) -> Iterator[None]:
+    """Load the libraries for scoring and a first fit in a thread, while the block mostly waits for SQLite."""
+    needs_fit = not _has_model(context)
+
+    def load() -> None:
+        warm_up()
+        if needs_fit:
+            import_module("sklearn.ensemble")
+
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(load)
+        yield
 
 
 def load_version(context: Context, model_id: int) -> Version:
@@ -173,7 +195,7 @@ def _fit(context: Context, replacing: AnyRow | None, cause: str) -> Version | No
         ordinary &= history.placed_from(_learn_from(connection))
         eligible = ordinary if history.more_than(connection, fields.MIN_ORDERS, ordinary) else eligible
         start = history.start_of_latest(connection, config.schedule.training_orders, eligible)
-        batch = orders.load_orders(connection, eligible & history.placed_from(start))
+        batch = fresh.load_orders(context, connection, eligible & history.placed_from(start))
     batch = batch.take(batch.time_order()[-config.schedule.training_orders :])
     roles = _settle_roles(context, batch)
     model = fit_model(batch, model_recipe(config, roles))
@@ -206,7 +228,7 @@ def _settle_roles(context: Context, batch: Batch) -> dict[str, fields.Role]:
             chunk = orders.load_orders(connection, history.keyed(start, _INDEX_CHUNK))
             keys = identity_keys(chunk, roles)
             added = {name: keys.get(fields.EXTRA + name, np.zeros(len(chunk), np.int64)) for name in names}
-            orders.index_identities(connection, added, chunk.times, orders.keys_of(chunk))
+            index_identities(connection, added, chunk.times, orders.keys_of(chunk))
     if names:
         with context.database.write() as connection:
             sources.mark_indexed(connection, names, True)

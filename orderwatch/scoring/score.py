@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from orderwatch.arrays import Floats, Ints, Mask
+from orderwatch.compiled import ahead
 from orderwatch.orders import Batch
 from orderwatch.scoring.incidents import Cause, find_causes
 from orderwatch.scoring.learning.cases import NOW, Cases
@@ -82,9 +83,11 @@ def score_rows(timeline: Timeline, rows: Ints, model: Model) -> tuple[Floats, Fl
     """Return the scores of some rows of a timeline, each detector's on the same scale, and their profiles."""
     score, detectors = np.zeros(len(rows)), np.zeros((len(rows), len(model.ensemble.members)), np.float32)
     profiles = np.zeros((len(rows), len(COLUMNS)), np.float16)
-    for block in _blocks(np.arange(len(rows))):
-        matrix, profiles[block] = observe(model.features, timeline, rows[block])
-        surprises = model.ensemble.surprises(matrix)
+    blocks = _blocks(np.arange(len(rows)))
+    # Signals are measured a block ahead. Detectors stay in this thread, as a plugin may expect.
+    observed = ahead(lambda block: observe(model.features, timeline, rows[block]), blocks)
+    for block, (matrix, profile) in zip(blocks, observed, strict=True):
+        surprises, profiles[block] = model.ensemble.surprises(matrix), profile
         score[block], detectors[block] = model.scores(matrix, surprises), surprises / np.log(10)
     return score, detectors, profiles
 

@@ -105,6 +105,11 @@ class Runs:
         return Windows(rows, self._index, starts, ends)
 
 
+def warm_up() -> None:
+    """Load Numba and its first piece of machine code, which takes far longer than any later one."""
+    Runs(np.zeros(1, np.int64)).before(np.zeros(1, np.int64)).within(np.zeros(1, np.int64), 0)
+
+
 @compiled
 def _cut(index: Ints, starts: Ints, ends: Ints, times: Ints, earliest: Ints) -> Ints:
     cuts = np.empty(len(starts), np.int64)

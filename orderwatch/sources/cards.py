@@ -6,7 +6,9 @@ from collections.abc import Collection
 from dataclasses import replace
 
 import pandas as pd
+import pyarrow.compute as pc
 
+from orderwatch.orders import arrow_text
 from orderwatch.sources.mapping import words_of
 from orderwatch.sources.table import Table
 
@@ -14,6 +16,7 @@ _NUMBER = re.compile(r"(?<![0-9])[2-6](?:[ -]?[0-9]){12,18}(?![0-9])")
 _CARD_WORDS = {"card", "cc", "pan", "creditcard", "cardnumber"}
 # One number in ten passes the checksum by chance, so a column with another name needs several.
 _ENOUGH_BY_CHANCE = 6
+_SHORTEST = 13
 
 
 def without_card_numbers(table: Table, spared: Collection[str], key: bytes) -> Table:
@@ -37,8 +40,9 @@ def _holds_card_numbers(cells: pd.Series) -> bool:
     named = _CARD_WORDS.intersection(words_of(str(cells.name)))
     if not named and len(cells) < _ENOUGH_BY_CHANCE:
         return False
-    sample = cells.dropna().head(500).unique().tolist()
-    numbers = sum(_is_card_number(cell.lstrip("'")) for cell in sample)
+    sample = arrow_text(cells).drop_null()[:500].unique()
+    likely = sample.filter(pc.greater_equal(pc.binary_length(sample), _SHORTEST)).to_pylist()
+    numbers = sum(_is_card_number(cell.lstrip("'")) for cell in likely)
     return numbers > 0 if named else numbers >= max(_ENOUGH_BY_CHANCE, 0.8 * len(sample))
 
 

@@ -6,16 +6,27 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+lazy from pyarrow import csv as arrow_csv
 
 from orderwatch.errors import InputError
 from orderwatch.orders import Rejected
 from orderwatch.sources.mapping import guess_mapping
 from orderwatch.sources.options import ReadOptions
-from orderwatch.sources.table import MAX_CELL_LENGTH, MAX_COLUMNS, TOO_MANY_COLUMNS, Table, text_frame
+from orderwatch.sources.table import (
+    MAX_CELL_LENGTH,
+    MAX_COLUMNS,
+    TOO_MANY_COLUMNS,
+    Table,
+    arrow_frame,
+    text_frame,
+)
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN_LINES = 30
 _CHUNK_ROWS = 20_000
+_LEAST_TIDY_LINES = 2000
 # A row that starts this near the end of a block waits for the next, as a quoted cell may run on.
 _LOOK_AHEAD_LINES = 2000
 
@@ -30,7 +41,10 @@ def delimited_tables(
     for following in chain(blocks, [[]]):
         stop = len(lines) - _LOOK_AHEAD_LINES * bool(following)
         if start < stop or not following:
-            table, start = _table(lines, range(start, stop), passed, delimiter, header)
+            tidy = _tidy_table(lines[start:stop], passed + start + 1, delimiter, header)
+            table, start = (
+                (tidy, stop) if tidy else _table(lines, range(start, stop), passed, delimiter, header)
+            )
             yield table
         done = min(start, len(lines))
         lines, passed, start = lines[done:] + following, passed + done, start - done
@@ -47,6 +61,29 @@ def cells_of(line: str, delimiter: str) -> list[str]:
         return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
     except csv.Error:
         return []
+
+
+def _tidy_table(lines: list[str], first_row: int, delimiter: str, header: list[str]) -> Table | None:
+    """Return the lines if each is one whole row with nothing to forgive. Arrow splits those much faster."""
+    if len(lines) < _LEAST_TIDY_LINES or max(map(len, lines)) > MAX_CELL_LENGTH:
+        return None
+    cell = f'(?:[^"{delimiter}\\r\\n]*|"(?:[^"\\r\\n]|"")*")'
+    whole_row = f"^{cell}(?:[{delimiter}]{cell}){{{len(header) - 1}}}[\\r\\n]*$"
+    texts = pa.array(lines, pa.large_string())
+    if not pc.all(pc.match_substring_regex(texts, whole_row)).as_py():
+        return None
+    names = _unique_names(header)
+    parsed = arrow_csv.read_csv(
+        texts.buffers()[2],
+        arrow_csv.ReadOptions(column_names=list(map(str, range(len(names))))),
+        arrow_csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
+        arrow_csv.ConvertOptions(column_types={str(at): pa.large_string() for at in range(len(names))}),
+    )
+    cells = arrow_frame(parsed, first_row).set_axis(names, axis=1)
+    at = next(at for at, name in enumerate(header) if name.strip())
+    if (cells[names[at]] == header[at].strip()).any():  # Perhaps the header again.
+        return None
+    return Table(cells if cells[names[0]].notna().all() else cells.dropna(how="all"), [], delimiter)
 
 
 def _table(

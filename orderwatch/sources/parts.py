@@ -68,7 +68,7 @@ class Parts:
         # Rows at the top with no key of their own go on with the last order of the table before.
         homes[np.cumsum(keys != 0) == 0] = self._last_home
         self._last_home = int(homes[-1]) if len(homes) else number
-        fresh = np.unique(keys[~known & (keys != 0)])
+        fresh = np.sort(pd.unique(keys[~known & (keys != 0)]))
         at = np.searchsorted(self._keys, fresh)
         self._keys, self._homes = np.insert(self._keys, at, fresh), np.insert(self._homes, at, number)
         self._pieces[number].append(self._saved(replace(table, cells=table.cells[homes == number])))

@@ -94,11 +94,13 @@ def read_table(table: Table, options: ReadOptions, layout: Layout) -> Reading:
     table = without_card_numbers(table, _id_columns(header, preset, options), options.card_key)
     source = table
     table = preset.unpacked(replace(table, cells=preset.respelt(table.cells))) if preset else table
-    cells, skipped = table.cells.drop(columns=columns_named(table.cells, options.set_aside)), []
+    cells, skipped = table.cells, []
+    if options.set_aside:
+        cells = cells.drop(columns=columns_named(cells, options.set_aside))
     if preset:
-        reasons = _by_origin(preset.skipped(cells, options.keep_tests).to_dict(), table)
-        skipped = _rejected(table, reasons)
-        cells = cells[~(cells.index if table.origin is None else table.origin).isin(list(reasons))]
+        if reasons := _by_origin(preset.skipped(cells, options.keep_tests), table):
+            skipped = _rejected(table, reasons)
+            cells = cells[~(cells.index if table.origin is None else table.origin).isin(list(reasons))]
         cells = _by_preset(cells, preset, layout, options)
     elif not layout.mapping:
         layout.mapping = guess_mapping(list(cells), options.columns)
@@ -131,7 +133,7 @@ def _by_preset(cells: pd.DataFrame, preset: Preset, layout: Layout, options: Rea
         for name, column in mapping.items()
         if name not in options.columns and column not in chosen.values()
     }
-    cells = cells.assign(**{column: original[column] for column in chosen.values()})
+    cells = cells.assign(**{column: original[column] for column in chosen.values()}) if chosen else cells
     layout.preset, layout.mapping, layout.formats = (
         preset.key,
         mapping | chosen,

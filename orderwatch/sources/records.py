@@ -2,7 +2,9 @@
 
 import json
 from collections import UserDict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
+from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import pandas as pd
@@ -81,13 +83,12 @@ def records_table(
         nested |= lines is not None
         rows += [order | lines[0], *lines[1:]] if lines else [order]
         origins += [number] * len(lines or [order])
-    names = list(dict.fromkeys(name for row in rows for name in row))
+    names = list(dict.fromkeys(chain.from_iterable(rows)))
     if len(names) > MAX_COLUMNS or len(names) * len(rows) > _MOST_CELLS:
         raise InputError(TOO_MANY_COLUMNS)
     index = range(len(rows)) if nested else origins
     cells = text_frame(
-        {at: tuple(row.get(name, "") for name in names) for at, row in zip(index, rows, strict=True)},
-        len(names),
+        dict(zip(index, (tuple(map(row.get, names)) for row in rows), strict=True)), len(names)
     )
     return Table(
         cells.set_axis(names, axis=1),
@@ -108,42 +109,41 @@ def _shallow_text(texts: _Texts, number: int) -> str:
 def _flattened(record: Any, keep: Collection[str]) -> tuple[dict[str, str], list[dict[str, str]] | None]:
     if not isinstance(record, dict):
         raise InputError("is not an object with an order's fields")
-    name = next(
-        (
-            key
-            for key, value in record.items()
-            if isinstance(value, list) and "".join(words_of(key)) in _LINE_LISTS
-        ),
-        None,
-    )
-    lines = record[name] if name else []
+    name = next((key for key, value in record.items() if isinstance(value, list) and _names_lines(key)), None)
+    if not name:
+        return _cells("", record, keep, 0), None
+    lines = record[name]
     if len(lines) > MAX_LINES:
         raise InputError(f"has more than {MAX_LINES:,} lines")
     if not all(isinstance(line, dict) for line in lines):
         raise InputError(f"has something under `{name}` that is not an object with a line's fields")
-    parts = [
-        ("", {key: value for key, value in record.items() if key != name}),
-        *((LINES, line) for line in lines),
-    ]
-    order, *flat = (
-        {k: v for k, v in _cells(prefix, part, 0) if not keep or k in keep} for prefix, part in parts
-    )
-    return order, flat if name else None
+    order = _cells("", {key: value for key, value in record.items() if key != name}, keep, 0)
+    return order, [_cells(LINES, line, keep, 0) for line in lines]
 
 
-def _cells(prefix: str, part: dict[str, Any], depth: int) -> Iterator[tuple[str, str]]:
+def _names_lines(key: str) -> bool:
+    return "".join(words_of(key)) in _LINE_LISTS
+
+
+def _cells(prefix: str, part: dict[str, Any], keep: Collection[str], depth: int) -> dict[str, str]:
     """Of a list of objects, only the first is kept. Plain values in a list are joined."""
     if depth >= MAX_DEPTH:
         raise InputError(_TOO_DEEP)
-    for key, value in part.items():
-        name = prefix + cell_text(key).strip()
+    cells: dict[str, str] = {}
+    for name, value in zip(_column_names(prefix, *part), part.values(), strict=True):
         if isinstance(value, list):
             if any(isinstance(item, list) for item in value):
                 raise InputError(f"has a list within a list under `{name[:60]}`")
             value = value[0] if value and isinstance(value[0], dict) else ", ".join(map(cell_text, value))
         if isinstance(value, dict):
-            yield from _cells(f"{name}.", value, depth + 1)
-        elif len(text := cell_text(value)) > MAX_CELL_LENGTH:
-            raise InputError(f"has a value of more than {MAX_CELL_LENGTH:,} characters")
-        else:
-            yield name, text
+            cells |= _cells(f"{name}.", value, keep, depth + 1)
+        elif not keep or name in keep:
+            cells[name] = text = cell_text(value)
+            if len(text) > MAX_CELL_LENGTH:
+                raise InputError(f"has a value of more than {MAX_CELL_LENGTH:,} characters")
+    return cells
+
+
+@lru_cache(maxsize=64)
+def _column_names(prefix: str, *keys: str) -> list[str]:
+    return [prefix + cell_text(key).strip() for key in keys]

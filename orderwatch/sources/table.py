@@ -55,17 +55,31 @@ def joined(cells: Iterable[str], delimiter: str = ",") -> str:
     return text.getvalue().removesuffix("\r\n")
 
 
-def text_frame(rows: Mapping[int, tuple[str, ...]], width: int) -> pd.DataFrame:
+def text_frame(rows: Mapping[int, tuple[str | None, ...]], width: int) -> pd.DataFrame:
     """Return rows of equal width as trimmed cells, with numbered columns."""
-    cells = pc.utf8_trim_whitespace(pa.array(rows.values(), pa.list_(pa.large_string())).flatten())
-    cells = pc.replace_substring(cells, "\0", "\ufffd")  # PostgreSQL cannot store it.
-    cells = pc.if_else(pc.equal(cells, ""), None, cells)
+    cells = _trimmed(pa.array(rows.values(), pa.list_(pa.large_string())).flatten())
     columns = {at: text_array(cells.take(np.arange(at, len(cells), width))) for at in range(width)}
     return pd.DataFrame(columns, np.fromiter(rows, np.int64), copy=False)
 
 
+def arrow_frame(table: pa.Table, first_row: int) -> pd.DataFrame:
+    """Return Arrow's columns of text as `text_frame` would."""
+    columns = {at: text_array(_trimmed(cells.combine_chunks())) for at, cells in enumerate(table.columns)}
+    return pd.DataFrame(columns, np.arange(first_row, first_row + len(table)), copy=False)
+
+
+def _trimmed(cells: pa.Array) -> pa.Array:
+    cells = pc.utf8_trim_whitespace(cells)
+    cells = pc.replace_substring(cells, "\0", "\ufffd")  # PostgreSQL cannot store it.
+    return pc.if_else(pc.equal(cells, ""), None, cells)
+
+
 def cell_text(value: object) -> str:
     """Write a typed value so that it is read back as it was meant."""
+    if type(value) is str:
+        return value if value.isascii() else value.encode(errors="replace").decode()
+    if type(value) is int:
+        return str(value)
     if isinstance(value, float):
         if value != value:
             return ""
@@ -77,8 +91,6 @@ def cell_text(value: object) -> str:
         text = value if isinstance(value, Numeral) else f"{value:f}"
         # With three decimals, it could be taken for thousands.
         return text + "0" * (text[-4:-3] == "." and text[-3:].isdigit())
-    if isinstance(value, str):
-        return value if value.isascii() else value.encode(errors="replace").decode()
     if isinstance(value, bool):
         return str(value).lower()
     return "" if value is None else value.isoformat() if isinstance(value, date | time) else str(value)

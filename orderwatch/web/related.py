@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from sqlalchemy import Connection
 
-from orderwatch.db import figures, history, verdicts
+from orderwatch.db import figures, verdicts
+from orderwatch.db.identities import sharing_around
 from orderwatch.monitor.lists import listable_fields
 from orderwatch.monitor.rows import OrderRow, order_rows
 from orderwatch.orders import Batch, Record
@@ -39,7 +40,7 @@ def related_orders(connection: Connection, row: OrderRow, keys: Mapping[str, int
     order, links = row.order, dict[int, list[str]]()
     for name in (name for name in keys if name != "coupon"):
         depth = _OWN_SHOWN if name in _CUSTOMER else _LINKED_SHOWN
-        for pk in history.sharing_around(connection, [keys[name]], order["placed_at"], depth):
+        for pk in sharing_around(connection, [keys[name]], order["placed_at"], depth):
             links.setdefault(pk, []).append(name)
     alike = _alike(connection, row)
     rows = {each.order["pk"]: each for each in order_rows(connection, [*links, *alike])}
@@ -62,9 +63,7 @@ def looked_up(connection: Connection, text: str) -> list[int]:
     stores = [{"store": store} for store in shop().config.stores]
     made_up = [dict.fromkeys(listable_fields(shop()), text) | store for store in stores]
     keys = np.concatenate(list(identity_keys(Batch.from_records(made_up), shop().roles()).values()))
-    sharing = history.sharing_around(
-        connection, np.unique(keys[keys != 0]).tolist(), LARGEST_KEY, _FOUND_SHOWN
-    )
+    sharing = sharing_around(connection, np.unique(keys[keys != 0]).tolist(), LARGEST_KEY, _FOUND_SHOWN)
     return list(dict.fromkeys([*named, *reversed(sharing)]))[:_FOUND_SHOWN]
 
 

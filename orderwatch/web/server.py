@@ -2,7 +2,6 @@
 
 import gc
 import logging
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,8 +15,6 @@ from orderwatch.web.sources import MAX_UPLOAD_BYTES
 
 # Most of them only wait: the more calls that can wait together, the more orders one commit stores.
 _THREADS = 100
-# SQLite lets go of the interpreter at every row, and by default would wait 5 ms each time to get it back.
-_SWITCH_SECONDS = 0.0002
 
 
 @dataclass(frozen=True)
@@ -33,7 +30,6 @@ def listening(context: Context, port: int | None = None) -> Iterator[Server]:
     """Bind the configured address. Port 0 takes any free one."""
     web = context.config.web
     port = web.port if port is None else port
-    sys.setswitchinterval(_SWITCH_SECONDS)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     try:
         server = create_server(

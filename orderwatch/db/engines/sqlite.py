@@ -17,6 +17,7 @@ _PRAGMAS = (
     "foreign_keys = ON",
     "secure_delete = ON",  # What `forget` erases must not linger in the file's free space.
     "cache_size = -32000",
+    "wal_autocheckpoint = 4000",  # In pages. One that keeps changing is then copied back less often.
     "journal_size_limit = 67108864",
 )
 

@@ -106,6 +106,9 @@ lines = Table(
 identities = Table(
     "identities",
     metadata,
+    # Entries start out in a small part of the index, and move to the rest together. Otherwise each
+    # would change a page of its own, and every commit would write megabytes.
+    Column("part", Integer, primary_key=True),
     Column("key", BigInteger, primary_key=True),
     Column("placed_at", BigInteger, primary_key=True),
     Column("order_pk", BigInteger, primary_key=True),

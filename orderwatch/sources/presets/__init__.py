@@ -99,25 +99,24 @@ class Preset:
         cells.loc[origin.duplicated(), own] = None
         return replace(table, cells=cells, origin=origin, texts=table.text_of(table.cells.index))
 
-    def skipped(self, cells: pd.DataFrame, keep_tests: bool) -> pd.Series:
+    def skipped(self, cells: pd.DataFrame, keep_tests: bool) -> dict[int, str]:
         """Return the reason for each row that is no order."""
-        reasons = pd.Series(index=cells.index, dtype="str")
+        reasons: dict[int, str] = {}
         for rule in self.skip:
             if rule["column"] in cells and not (keep_tests and rule.get("test")):
-                reasons[cells[rule["column"]].str.lower().isin(rule["values"])] = rule["reason"]
-        return reasons.dropna()
+                rows = cells.index[cells[rule["column"]].str.lower().isin(rule["values"])]
+                reasons |= dict.fromkeys(rows.tolist(), rule["reason"])
+        return reasons
 
     def respelt(self, cells: pd.DataFrame) -> pd.DataFrame:
         """Give columns the preset's spelling of their names."""
+        if self.guess_roles:
+            return cells
         others = filter(
             None, [self.group_by, *(rule["column"] for rule in (self.zones, self.refunds) if rule)]
         )
         spellings = {name_key(name): name for name in (*self.wanted, *others) if name not in cells}
-        return (
-            cells.rename(columns={n: spellings.pop(name_key(n), n) for n in cells})
-            if not self.guess_roles
-            else cells
-        )
+        return cells.rename(columns={name: spellings.pop(name_key(name), name) for name in cells})
 
     def applied(self, cells: pd.DataFrame, spare: Iterable[str]) -> tuple[pd.DataFrame, dict[str, str]]:
         """Return the cells with a column for each field, and the mapping. Columns in `spare` are kept."""

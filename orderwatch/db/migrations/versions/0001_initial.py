@@ -52,10 +52,11 @@ def upgrade() -> None:
     )
     op.create_table(
         "identities",
+        sa.Column("part", sa.Integer(), nullable=False),
         sa.Column("key", sa.BigInteger(), nullable=False),
         sa.Column("placed_at", sa.BigInteger(), nullable=False),
         sa.Column("order_pk", sa.BigInteger(), nullable=False),
-        sa.PrimaryKeyConstraint("key", "placed_at", "order_pk", name=op.f("pk_identities")),
+        sa.PrimaryKeyConstraint("part", "key", "placed_at", "order_pk", name=op.f("pk_identities")),
         sqlite_with_rowid=False,
     )
     op.create_table(

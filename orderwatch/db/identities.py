@@ -1,0 +1,102 @@
+"""The index of orders by hashed identity."""
+
+from collections.abc import Iterable, Mapping
+from itertools import product
+from typing import Any
+
+import numpy as np
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Select,
+    and_,
+    bindparam,
+    delete,
+    desc,
+    func,
+    literal,
+    literal_column,
+    select,
+    union_all,
+)
+
+from orderwatch.arrays import Ints
+from orderwatch.db import tables
+from orderwatch.db.dialect import among, execute_many, insert_many, insert_new, listed
+
+_IDENTITIES, _EARLIER = tables.identities.c, tables.identities.alias("earlier")
+_NEW, _SETTLED = _PARTS = 0, 1
+# Naming both parts lets a query use the rest of the key.
+_ANYWHERE = _IDENTITIES.part.in_([literal_column(str(part)) for part in _PARTS])
+_SETTLE_EVERY_ORDERS = 30_000
+
+
+def index_identities(connection: Connection, keys: Mapping[str, Ints], times: Ints, pks: Ints) -> None:
+    """Add orders to the index."""
+    rows, part = _rows(keys, times, pks), _SETTLED if len(pks) >= _SETTLE_EVERY_ORDERS else _NEW
+    insert_many(connection, tables.identities, rows | {"part": [part] * len(rows["key"])}, if_new=True)
+    if (pks % _SETTLE_EVERY_ORDERS == 0).any():
+        is_new = _IDENTITIES.part == _NEW
+        moved = select(literal(_SETTLED), *list(_IDENTITIES)[1:]).where(is_new)
+        connection.execute(insert_new(tables.identities).from_select(list(_IDENTITIES), moved))
+        connection.execute(delete(tables.identities).where(is_new))
+
+
+def unindex_identities(connection: Connection, keys: Mapping[str, Ints], times: Ints, pks: Ints) -> None:
+    """Take orders out of the index."""
+    rows, matching = _rows(keys, times, pks), (column == bindparam(column.name) for column in _IDENTITIES)
+    statement = delete(tables.identities).where(*matching)
+    for part in _PARTS:
+        execute_many(connection, statement, rows | {"part": [part] * len(rows["key"])})
+
+
+def unindex_keys(connection: Connection, keys: Iterable[int], pks: Iterable[int]) -> None:
+    """Take some orders out from under some identities."""
+    theirs = among(_IDENTITIES.key, keys) & among(_IDENTITIES.order_pk, pks)
+    connection.execute(delete(tables.identities).where(_ANYWHERE, theirs))
+
+
+def orders_under(connection: Connection, keys: Iterable[int]) -> list[int]:
+    """Return every order that has one of some identities."""
+    query = select(_IDENTITIES.order_pk).where(_ANYWHERE, among(_IDENTITIES.key, keys))
+    return sorted(connection.scalars(query.distinct()))
+
+
+def sharing_before(keys: Iterable[int], before: int, depth: int, since: int = 0) -> ColumnElement[bool]:
+    """Return the condition for the latest `depth` orders under each identity, with any that tie in time."""
+    wanted = listed(keys)
+    key = wanted.c.value
+
+    def latest(part: int) -> Select[Any]:
+        own = _EARLIER.c
+        query = select(own.placed_at).where(own.part == part, own.key == key)
+        query = query.where(own.placed_at.between(since, before - 1)).order_by(own.placed_at.desc())
+        return select(query.limit(depth).correlate(wanted).subquery())
+
+    both = union_all(*map(latest, _PARTS))
+    start = both.order_by(desc("placed_at")).offset(depth - 1).limit(1).scalar_subquery()
+    within = and_(_IDENTITIES.placed_at >= func.coalesce(start, since), _IDENTITIES.placed_at < before)
+    joined = wanted.join(tables.identities, and_(_ANYWHERE, _IDENTITIES.key == key, within))
+    return tables.orders.c.pk.in_(select(_IDENTITIES.order_pk).select_from(joined))
+
+
+def sharing_around(connection: Connection, keys: Iterable[int], moment: int, depth: int) -> list[int]:
+    """Return the keys of a few orders before and after a moment, under any of the identities."""
+    found: set[int] = set()
+    at = _IDENTITIES.placed_at
+    for key, (side, order) in product(keys, ((at <= moment, at.desc()), (at > moment, at.asc()))):
+        query = (
+            select(at, _IDENTITIES.order_pk).where(_IDENTITIES.key == key, side).order_by(order).limit(depth)
+        )
+        near = [row for part in _PARTS for row in connection.execute(query.where(_IDENTITIES.part == part))]
+        found.update(pk for _, pk in sorted(near, key=lambda row: abs(row.placed_at - moment))[:depth])
+    return sorted(found)
+
+
+def _rows(keys: Mapping[str, Ints], times: Ints, pks: Ints) -> dict[str, list[int]]:
+    """Sorted by key, so that the index is written front to back."""
+    flat = np.concatenate([np.zeros(0, np.int64), *keys.values()])
+    used = np.flatnonzero(flat)
+    used = used[np.argsort(flat[used], kind="stable")]
+    owners = used % max(len(pks), 1)
+    return {"key": flat[used].tolist(), "placed_at": times[owners].tolist(), "order_pk": pks[owners].tolist()}
