@@ -57,7 +57,7 @@ def main():
         times[name] = mine, others = seconds(own), seconds(theirs)
         gap = np.abs(own(ROWS[:20_000]) / theirs(ROWS[:20_000]) - 1)
         rates = f"{len(ROWS) / mine:,.0f} against {len(ROWS) / others:,.0f}"
-        print(f"{name}: {rates}, {others / mine:.1f} times; scores within {gap.max():.0e}")
+        print(f"{name}: {rates}, {others / mine:.1f} times; {(gap > 1e-6).sum()} of {len(gap):,} differ")
     mine, others = np.sum(list(times.values()), axis=0)
     print(f"All five: {len(ROWS) / mine:,.0f} against {len(ROWS) / others:,.0f}, {others / mine:.1f} times")
     for name, score in {

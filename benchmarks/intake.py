@@ -16,8 +16,7 @@ import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from datetime import UTC, datetime
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -32,6 +31,8 @@ from tests.payloads import as_json, shopify_order
 
 SECRET = "benchmark"
 POOL = 20_000
+# Orders are replayed at their shop's own pace, or every customer would be flagged for theirs.
+NOW, APART = np.datetime64("2024-01-01T00:00:00"), np.timedelta64(9, "s")
 
 
 def slim(size, seed):
@@ -48,13 +49,13 @@ def prepared(folder, shape):
         coming = slim(POOL, 1).to_dict("records")
         hooks = [{"customer": {"id": o["customer_id"]}, "total_price": str(o["total"])} for o in coming]
     else:
-        now, shop = int(time.time()) * SECOND, Shop(1, 5000)
-        history = list(shop.orders_between(now - 40 * DAY, now))
+        now, shop = int(NOW.astype(int)) * SECOND, Shop(1, 9600)
+        history = list(shop.orders_between(now - 21 * DAY, now))
         orders = [shop.ordinary_order(now) for _ in range(POOL)]
         coming, hooks = list(map(as_json, orders)), list(map(shopify_order, orders))
     if not (home / "orderwatch.db").exists():
         if shape == "slim":
-            times = np.datetime64("now") - np.arange(10**6, 0, -1) * np.timedelta64(9, "s")
+            times = NOW - np.arange(10**6, 0, -1) * APART
             slim(10**6, 0).assign(placed_at=times).to_csv(home / "orders.csv", index_label="order_id")
         else:
             write_orders(home / "orders.csv", history)
@@ -64,10 +65,16 @@ def prepared(folder, shape):
     return home / "orderwatch.db", list(map(json.dumps, marked)), list(map(json.dumps, hooks))
 
 
+def filled(pool, numbers):
+    times = (NOW + np.array(numbers) * APART).astype(str).tolist()
+    pairs = zip(numbers, times, strict=True)
+    return ",".join(pool[n % POOL].replace("@id", f"9{n:09}").replace("@at", at) for n, at in pairs)
+
+
 class Trial:
     def __init__(self, folder, link, orders, hooks):
         self.folder, self.link, self.orders, self.hooks = folder, link, orders, hooks
-        self.token, self.numbers = orderwatch(folder, "token", "add", "benchmark"), count(10**9)
+        self.token, self.numbers = orderwatch(folder, "token", "add", "benchmark"), count()
 
     def count(self, query):
         with closing(sqlite3.connect(self.folder / "orderwatch.db")) as connection:
@@ -77,9 +84,7 @@ class Trial:
         return self.count("SELECT count(*) FROM orders WHERE scored_version < version")
 
     def call(self, client, path, size):
-        at, pool = datetime.now(UTC).isoformat(), self.hooks if "webhooks" in path else self.orders
-        numbers = (next(self.numbers) for _ in range(size))
-        texts = ",".join(pool[n % POOL].replace("@id", str(n)) for n in numbers).replace("@at", at)
+        texts = filled(self.hooks if "webhooks" in path else self.orders, list(islice(self.numbers, size)))
         body = (f"[{texts}]" if size > 1 else texts).encode()
         signature = base64.b64encode(hmac.digest(SECRET.encode(), body, "sha256")).decode()
         response = client.send(path, body, **{"X-Shopify-Hmac-Sha256": signature})

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from typing import Any
 
 lazy import numba
@@ -14,10 +14,12 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @cache
     def machine_code() -> Any:
+        # Fused multiply-adds are the only liberty taken with floats.
+        jit = partial(numba.njit, nogil=True, fastmath={"contract"})
         try:
-            return numba.njit(nogil=True, cache=True)(function)
+            return jit(cache=True)(function)
         except RuntimeError:  # Neither the install nor the user's cache folder is writable.
-            return numba.njit(nogil=True)(function)
+            return jit()(function)
 
     @wraps(function)
     def call(*arguments: Any) -> Any:

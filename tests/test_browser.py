@@ -125,11 +125,15 @@ def test_no_page_has_a_serious_accessibility_fault_or_is_wider_than_a_phone(
             f"/orders/{stocked.pk(orders[1]['order_id'])}?at=1",
             f"/incidents/{stocked.flag(attack[-1]['order_id']).incident_id}",
         ]
-        for scheme, width in (("light", 1440), ("dark", 390)):
+        # The markup is the same in both, so the second time only what styles can change is checked.
+        restyled = {"runOnly": ["color-contrast", "link-in-text-block", "scrollable-region-focusable"]}
+        for scheme, width, rules in (("light", 1440, {}), ("dark", 390, restyled)):
             page.emulate_media(color_scheme=scheme)
             page.set_viewport_size({"width": width, "height": 900})
             for path in paths:
                 page.goto(path)
-                found = Axe().run(page, options={"resultTypes": ["violations"]}).response["violations"]
+                found = (
+                    Axe().run(page, options={"resultTypes": ["violations"], **rules}).response["violations"]
+                )
                 assert [each for each in found if each["impact"] in ("serious", "critical")] == [], path
                 assert page.evaluate("document.documentElement.scrollWidth") <= width, path

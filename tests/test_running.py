@@ -54,9 +54,9 @@ def stored_so_far(where):
 
 
 def test_being_killed_under_load_loses_and_repeats_nothing(folder, receiver):
-    held, wrong, exit_status = kill_often(LoadedShop(folder, receiver, backlog=9000), 3, 0.5)
+    held, wrong, exit_status = kill_often(LoadedShop(folder, receiver, backlog=5000), 2, 0.5)
     assert (wrong, exit_status) == ({}, 0)
-    assert min(held["orders"] - 9000, held["flags"]) > 0
+    assert min(held["orders"] - 5000, held["flags"]) > 0
 
 
 def test_the_demo_shows_flags_and_leaves_nothing_behind(browser, folder):

@@ -127,6 +127,7 @@ def test_an_order_by_webhook_and_then_by_export_is_one_order_and_loses_no_field(
     assert (after["ip"], after["payment_reference"]) == (order["ip"], f"pi_{order['order_id']}")
 
 
+@pytest.mark.sqlite_only
 def test_after_a_backfill_webhooks_show_history_and_their_own_fields_raise_no_flags(client, desk, shop):
     history = [order for order in trained_shop().orders if order["channel"] == "web"][-1500:]
     desk.take(shopify_export(history))

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, case, delete, func, select, update
 
 from orderwatch.db import tables
-from orderwatch.db.dialect import among, insert_new, listed
+from orderwatch.db.dialect import among, execute_many, insert_new, listed, update_many
 from orderwatch.db.marks import reserve_keys
 from orderwatch.db.tables import AnyRow
 
@@ -27,6 +27,15 @@ class Tier(IntEnum):
     """The parts of the queue, from the bottom up. Orders that wait for their customer are off it."""
 
     WAITING, HISTORY, SETTLED, STOPPABLE, DUE = range(-1, 4)
+
+
+class Joined(NamedTuple):
+    """Flags `joining` the `known` incidents or a new one, with the `field` and `example` for its title."""
+
+    joining: list[int]
+    known: list[int]
+    field: str
+    example: int
 
 
 def insert_flags(connection: Connection, flags: Sequence[Mapping[str, Any]]) -> None:
@@ -147,25 +156,22 @@ def causes_near(connection: Connection, keys: Iterable[int], first: int, last: i
     return connection.execute(query.where(_CAUSES.flag_id.in_(near), _STANDING)).all()
 
 
-def save_incident(
-    connection: Connection, flag_ids: Sequence[int], known: Sequence[int], field: str, example: int, now: int
-) -> None:
-    """Put flags in one incident. If they were in several, the oldest takes over the others."""
-    described = {"field": field, "example_flag_id": example}
-    if known:
-        kept, *merged = sorted(known)
-        connection.execute(update(tables.incidents).where(tables.incidents.c.id == kept).values(described))
-        connection.execute(
-            update(tables.flags).where(_FLAGS.incident_id.in_(merged)).values(incident_id=kept)
-        )
-        connection.execute(delete(tables.incidents).where(tables.incidents.c.id.in_(merged)))
-    else:
-        created = (
-            tables.incidents.insert().values(opened_at=now, **described).returning(tables.incidents.c.id)
-        )
-        kept = connection.execute(created).scalar_one()
-    joining = update(tables.flags).where(among(_FLAGS.id, flag_ids), _FLAGS.incident_id.is_(None))
-    connection.execute(joining.values(incident_id=kept))
+def save_incidents(connection: Connection, found: Sequence[Joined], now: int) -> None:
+    """Put flags in incidents. Where they were in several, the oldest takes over the others."""
+    incidents, new = tables.incidents, [each for each in found if not each.known]
+    created = incidents.insert().returning(incidents.c.id, sort_by_parameter_order=True)
+    rows = [{"opened_at": now, "field": each.field, "example_flag_id": each.example} for each in new]
+    fresh = iter(connection.scalars(created, rows).all() if rows else ())
+    kept = [min(each.known) if each.known else next(fresh) for each in found]
+    fields, examples = [each.field for each in found], [each.example for each in found]
+    update_many(connection, incidents.c.id, {"key": kept, "field": fields, "example_flag_id": examples})
+    pairs = list(zip(found, kept, strict=True))
+    if merged := {old: into for each, into in pairs for old in each.known if old != into}:
+        moving = update(tables.flags).where(_FLAGS.incident_id == bindparam("old"))
+        execute_many(connection, moving, {"old": list(merged), "incident_id": list(merged.values())})
+        connection.execute(delete(incidents).where(among(incidents.c.id, merged)))
+    joining = {flag_id: into for each, into in pairs for flag_id in each.joining}
+    update_many(connection, _FLAGS.id, {"key": list(joining), "incident_id": list(joining.values())})
 
 
 def incident_examples(connection: Connection, ids: Iterable[int]) -> Sequence[AnyRow]:

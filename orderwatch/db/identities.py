@@ -9,13 +9,10 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Select,
-    and_,
     bindparam,
     delete,
-    desc,
     func,
     literal,
-    literal_column,
     select,
     union_all,
 )
@@ -27,7 +24,7 @@ from orderwatch.db.dialect import among, execute_many, insert_many, insert_new, 
 _IDENTITIES, _EARLIER = tables.identities.c, tables.identities.alias("earlier")
 _NEW, _SETTLED = _PARTS = 0, 1
 # Naming both parts lets a query use the rest of the key.
-_ANYWHERE = _IDENTITIES.part.in_([literal_column(str(part)) for part in _PARTS])
+_ANYWHERE = _IDENTITIES.part.in_(_PARTS)
 _SETTLE_EVERY_ORDERS = 30_000
 
 
@@ -63,21 +60,19 @@ def orders_under(connection: Connection, keys: Iterable[int]) -> list[int]:
 
 
 def sharing_before(keys: Iterable[int], before: int, depth: int, since: int = 0) -> ColumnElement[bool]:
-    """Return the condition for the latest `depth` orders under each identity, with any that tie in time."""
-    wanted = listed(keys)
-    key = wanted.c.value
+    """Return the condition for at least the latest `depth` orders under each identity, and any that tie."""
+    wanted, earlier = listed(keys), _EARLIER.c
 
     def latest(part: int) -> Select[Any]:
-        own = _EARLIER.c
-        query = select(own.placed_at).where(own.part == part, own.key == key)
-        query = query.where(own.placed_at.between(since, before - 1)).order_by(own.placed_at.desc())
-        return select(query.limit(depth).correlate(wanted).subquery())
+        start = select(earlier.placed_at).where(earlier.part == part, earlier.key == wanted.c.value)
+        start = start.where(earlier.placed_at.between(since, before - 1)).order_by(earlier.placed_at.desc())
+        first = func.coalesce(start.offset(depth - 1).limit(1).correlate(wanted).scalar_subquery(), since)
+        own = (_IDENTITIES.part == part) & (_IDENTITIES.key == wanted.c.value)
+        # An outer join, as SQLite would otherwise go through the whole part for the keys.
+        joined = wanted.outerjoin(tables.identities, own & _IDENTITIES.placed_at.between(first, before - 1))
+        return select(_IDENTITIES.order_pk).select_from(joined)
 
-    both = union_all(*map(latest, _PARTS))
-    start = both.order_by(desc("placed_at")).offset(depth - 1).limit(1).scalar_subquery()
-    within = and_(_IDENTITIES.placed_at >= func.coalesce(start, since), _IDENTITIES.placed_at < before)
-    joined = wanted.join(tables.identities, and_(_ANYWHERE, _IDENTITIES.key == key, within))
-    return tables.orders.c.pk.in_(select(_IDENTITIES.order_pk).select_from(joined))
+    return tables.orders.c.pk.in_(union_all(*map(latest, _PARTS)))
 
 
 def sharing_around(connection: Connection, keys: Iterable[int], moment: int, depth: int) -> list[int]:

@@ -1,6 +1,7 @@
 """What a detector must do, what it may do, and what the built-in ones share."""
 
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing import cpu_count
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -51,7 +52,7 @@ class ArrayDetector:
         blocks = np.split(self._filled(rows), range(_BLOCK_ROWS, len(rows), _BLOCK_ROWS))
         if len(blocks) == 1:
             return self._score(blocks[0])
-        with ThreadPoolExecutor() as threads:
+        with ThreadPoolExecutor(cpu_count()) as threads:
             return np.concatenate(list(threads.map(self._score, blocks)))
 
     def to_arrays(self) -> Arrays:

@@ -9,7 +9,7 @@ from orderwatch.arrays import Arrays, Floats, Ints
 from orderwatch.compiled import compiled
 from orderwatch.detectors.base import ArrayDetector, require
 
-_BLOCK = 64
+_BLOCK, _TOP_NODES = 256, 32
 
 
 class IsolationForest(ArrayDetector):
@@ -69,21 +69,27 @@ def _walk(rows: Floats, features: Ints, thresholds: Floats, lengths: Floats) -> 
     count, width = rows.shape
     leaves = np.uint32(lengths.shape[1])
     totals = np.zeros(count)
-    block = np.zeros((_BLOCK, width), np.float32)
+    block = np.zeros((width, _BLOCK), np.float32)
     nodes = np.ones(_BLOCK, np.uint32)
     for start in range(0, count, _BLOCK):
-        size = min(_BLOCK, count - start)
+        size, total = min(_BLOCK, count - start), totals[start:]
         for i in range(size):
             for j in range(width):
-                block[i, j] = rows[start + i, j]
+                block[j, i] = rows[start + i, j]
         for tree in range(len(features)):
-            feature, threshold = features[tree], thresholds[tree]
+            feature, threshold, length = features[tree], thresholds[tree], lengths[tree]
             for i in range(size):
                 nodes[i] = 1
+            # Near the root, trying every node on many rows at once beats looking up each row's own.
+            for top in range(1, min(_TOP_NODES, len(length))):
+                j, limit, node = feature[top], threshold[top], np.uint32(top)
+                for i in range(size):
+                    down = np.uint32(node + np.uint32(block[j, i] > limit))
+                    nodes[i] = np.uint32(nodes[i] + np.uint32(down * np.uint32(nodes[i] == node)))
             while nodes[0] < leaves:
                 for i in range(size):
-                    node = nodes[i]
-                    nodes[i] = node + node + np.uint32(block[i, feature[node]] > threshold[node])
+                    at = nodes[i]
+                    nodes[i] = at + at + np.uint32(block[feature[at], i] > threshold[at])
             for i in range(size):
-                totals[start + i] += lengths[tree, nodes[i] - leaves]
+                total[i] += length[nodes[i] - leaves]
     return totals

@@ -1,10 +1,14 @@
 """Local Outlier Factor (Breunig et al., 2000), for new rows: how much emptier it is here than next door."""
 
+import math
+
 import numpy as np
 
 from orderwatch.arrays import Arrays, Floats, Ints
 from orderwatch.compiled import compiled
 from orderwatch.detectors.base import ArrayDetector, require
+
+_INFINITY = int(np.float32(np.inf).view(np.int32))
 
 
 class LocalOutlierFactor(ArrayDetector):
@@ -35,7 +39,7 @@ class LocalOutlierFactor(ArrayDetector):
             return {"reference": reference, "radius": np.ones(1), "density": np.ones(1)}
         distances, nearest = _nearest(chosen, reference, min(self.neighbours + 1, len(chosen)))
         distances, nearest = distances[:, 1:], nearest[:, 1:]  # Each row's nearest is itself.
-        radius = np.maximum(distances[:, -1], max(self.min_distance, 1e-3 * distances.mean(), 1e-12))
+        radius = np.maximum(distances[:, -1], max(self.min_distance, 1e-3 * float(distances.mean()), 1e-12))
         density = 1 / np.maximum(distances, radius[nearest]).mean(axis=1)
         return {"reference": reference, "radius": radius, "density": density}
 
@@ -50,54 +54,87 @@ class LocalOutlierFactor(ArrayDetector):
         return (rows - self.learned_["medians"]).astype(np.float32)
 
 
-@compiled
 def _nearest(rows: Floats, reference: Floats, count: int) -> tuple[Floats, Ints]:
     """Return the distances to, and positions of, each row's nearest columns of `reference`, nearest first."""
     width, size = reference.shape
-    distances = np.empty((len(rows), count))
-    nearest = np.zeros((len(rows), count), np.int64)
-    squares, shortlist = np.empty(size, np.float32), np.empty(size, np.float32)
-    candidates = np.empty(size + 1, np.uint32)
-    lanes = min(size, 4 * count)
-    minima = np.empty(lanes, np.float32)
-    for i in range(len(rows)):
+    groups = 8 * math.ceil(2.4 * count / 8)
+    # Zeros add nothing to a distance, and what lies at infinity is nobody's neighbour.
+    columns = np.full((width + -width % 4, size + -size % (4 * groups)), np.inf, np.float32)
+    columns[:width, :size], columns[width:] = reference, 0
+    points = np.zeros((len(rows) + len(rows) % 2, len(columns)), np.float32)
+    points[: len(rows), :width] = rows
+    found = _search(points, columns, count, groups)[: len(rows)]
+    return np.sqrt((found >> 32).astype(np.int32).view(np.float32), dtype=np.float64), found & 0xFFFFFFFF
+
+
+@compiled
+def _search(rows: Floats, columns: Floats, count: int, groups: int) -> Ints:
+    """Return each neighbour as one number that sorts rightly: its squared distance's bits, and its place.
+
+    The loops are free of branches, which here would be guessed wrong half the time.
+    """
+    (width, size), lanes = columns.shape, 4 * groups
+    found, shortlist = np.empty((len(rows), count), np.int64), np.empty(size + 1, np.int64)
+    squares = np.empty((2, size), np.float32)
+    bits = squares.view(np.int32)
+    minima, least, close = (
+        np.empty(lanes, np.int32),
+        np.empty(groups, np.int32),
+        np.empty(lanes + 1, np.int64),
+    )
+    for pair in range(0, len(rows), 2):
+        # Two rows and four columns at a time, so that what is fetched from memory is used more than once.
+        first, second = squares[0], squares[1]
         for k in range(size):
-            squares[k] = 0
-        for j in range(width):
-            value, column = rows[i, j], reference[j]
+            first[k] = second[k] = 0
+        for j in range(0, width, 4):
+            a, b, c, d = columns[j], columns[j + 1], columns[j + 2], columns[j + 3]
+            p, q, r, s = rows[pair, j], rows[pair, j + 1], rows[pair, j + 2], rows[pair, j + 3]
+            t, u, v, w = (
+                rows[pair + 1, j],
+                rows[pair + 1, j + 1],
+                rows[pair + 1, j + 2],
+                rows[pair + 1, j + 3],
+            )
             for k in range(size):
-                squares[k] += (column[k] - value) * (column[k] - value)
+                e, f, g, h = a[k], b[k], c[k], d[k]
+                first[k] = (
+                    first[k] + (e - p) * (e - p) + (f - q) * (f - q) + (g - r) * (g - r) + (h - s) * (h - s)
+                )
+                second[k] = (
+                    second[k] + (e - t) * (e - t) + (f - u) * (f - u) + (g - v) * (g - v) + (h - w) * (h - w)
+                )
 
-        # Each lane's minimum is a different neighbour, so `count` of them bound the search cheaply.
-        for k in range(lanes):
-            minima[k] = squares[k]
-        for start in range(lanes, size - lanes + 1, lanes):
-            stretch = squares[start : start + lanes]
+        for i in range(2):
+            # Each group's minimum is a different neighbour, so `count` of them bound the search.
+            own = bits[i]
             for k in range(lanes):
-                minima[k] = stretch[k] if stretch[k] < minima[k] else minima[k]
-        bound = np.float32(np.inf)
-        for k in range(lanes):
-            below = 0
-            for other in range(lanes):
-                below += minima[other] <= minima[k]
-            if below >= count and minima[k] < bound:
-                bound = minima[k]
+                minima[k] = own[k]
+            for start in range(lanes, size, lanes):
+                stretch = own[start : start + lanes]
+                for k in range(lanes):
+                    minima[k] = min(minima[k], stretch[k])
+            for k in range(groups):
+                least[k] = min(minima[4 * k], minima[4 * k + 1], minima[4 * k + 2], minima[4 * k + 3])
+            bound = np.int32(_INFINITY)
+            for k in range(groups):
+                below = np.int32(0)
+                for other in range(groups):
+                    below = np.int32(below + np.int32(least[other] <= least[k]))
+                bound = min(bound, least[k] if below >= count else bound)
 
-        # Branches here would be guessed wrong half the time, so these loops count instead.
-        close = 0
-        for k in range(size):
-            candidates[close] = k
-            close += squares[k] <= bound
-        for k in range(close):
-            shortlist[k] = squares[candidates[k]]
-        for k in range(count):
-            nearest[i, k] = -1
-        for k in range(close):
-            rank = 0
-            for other in range(close):
-                rank += shortlist[other] < shortlist[k]
-            while rank < count and nearest[i, rank] >= 0:  # Of two as near, the earlier goes first.
-                rank += 1
-            if rank < count:
-                distances[i, rank], nearest[i, rank] = np.sqrt(np.float64(shortlist[k])), candidates[k]
-    return distances, nearest
+            near = listed = np.uint64(0)
+            for k in range(lanes):
+                close[near] = k
+                near += np.uint64(minima[k] <= bound)
+            for lane in close[:near]:
+                for at in range(np.uint64(lane), np.uint64(size), np.uint64(lanes)):
+                    shortlist[listed] = np.int64(own[at]) << 32 | np.int64(at)
+                    listed += np.uint64(own[at] <= bound)
+            for k in range(listed):
+                rank = 0
+                for other in range(listed):
+                    rank += shortlist[other] < shortlist[k]
+                if rank < count:
+                    found[pair + i, rank] = shortlist[k]
+    return found

@@ -130,9 +130,10 @@ def _link(connection: Connection, new: Sequence[Flag], now: int) -> None:
     for cause in flags.causes_near(connection, keys, min(times) - LINK_WITHIN, max(times) + LINK_WITHIN):
         flag = near.setdefault(cause.flag_id, Linkable(cause.placed_at, [], cause.incident_id))
         flag.causes.append(Cause(cause.key, cause.field, cause.named))
+    changed = []
     for incident in link_flags(near):
-        known = {near[flag_id].incident for flag_id in incident.members}
-        if len(known) > 1 or None in known:
-            flags.save_incident(
-                connection, incident.members, list(filter(None, known)), incident.field, incident.example, now
-            )
+        known = list({near[flag_id].incident or 0 for flag_id in incident.members} - {0})
+        joining = [flag_id for flag_id in incident.members if not near[flag_id].incident]
+        if joining or len(known) > 1:
+            changed.append(flags.Joined(joining, known, incident.field, incident.example))
+    flags.save_incidents(connection, changed, now)

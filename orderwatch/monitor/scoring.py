@@ -1,6 +1,7 @@
 """Score the orders that wait, and raise their flags."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from itertools import compress
 from typing import Any
@@ -25,10 +26,12 @@ from orderwatch.orders import Batch, hash_text
 from orderwatch.scoring.identities import DEPTH, identity_keys
 from orderwatch.scoring.learning.learner import Learner
 from orderwatch.scoring.reasons import adjustments
-from orderwatch.scoring.score import Scores, score_orders, screen_orders
+from orderwatch.scoring.score import Scores, score_within, screen_orders
+from orderwatch.scoring.timeline import Timeline
 from orderwatch.scoring.words import AUDIT
 
 _LARGEST_BATCH = 400_000
+_LARGEST_COMMIT = 65_000
 _LARGEST_CLAIM = 10_000
 _SMALLEST_STEP = 10_000
 # Where a flag ranks before there is a model to score it.
@@ -86,11 +89,23 @@ def _score(context: Context, batch: Batch, earlier: Batch, version: Version) -> 
     taught = _taught(context, version)
     learner, policy = taught.learner if taught else None, current_policy(context)
     version.model.ensemble.try_again()
-    scores = score_orders(batch, earlier, version.model, learner=learner, policy=policy)
+    timeline = Timeline(
+        Batch.concat([batch, earlier]), version.model.roles, version.model.timezone, policy.sales
+    )
+    size = min(chunk_size(context.config), _LARGEST_COMMIT)
+    commits: list[Future[int]] = []
+    # SQLite needs no interpreter while it works, so one chunk is committed while the next is scored.
+    with ThreadPoolExecutor(1) as writer:
+        for chunk in np.split(np.arange(len(batch)), range(size, len(batch), size)):
+            scores = score_within(timeline, timeline.places[chunk], version.model, np.inf, learner, policy)
+            if commits and (commits[-1].exception() or context.stopping.is_set()):
+                break
+            everything = np.arange(len(chunk))
+            commits.append(
+                writer.submit(_commit, context, batch.take(chunk), everything, scores, version, taught)
+            )
     report_detectors(context, version.model)
-    size = chunk_size(context.config)
-    chunks = np.split(np.arange(len(batch)), range(size, len(batch), size))
-    return sum(_commit(context, batch, positions, scores, version, taught) for positions in chunks)
+    return sum(commit.result() for commit in commits)
 
 
 def _taught(context: Context, version: Version) -> Taught | None:

@@ -60,7 +60,13 @@ def score_orders(
     Orders whose score or priority reaches the line get reasons, and so do any that score `explain_from`.
     """
     timeline = Timeline(Batch.concat([batch, history]), model.roles, model.timezone, policy.sales)
-    rows = timeline.places[: len(batch)]
+    return score_within(timeline, timeline.places[: len(batch)], model, explain_from, learner, policy)
+
+
+def score_within(
+    timeline: Timeline, rows: Ints, model: Model, explain_from: float, learner: Learner | None, policy: Policy
+) -> Scores:
+    """Do what `score_orders` does, for some rows of a timeline."""
     score, detectors, profiles = score_rows(timeline, rows, model)
     cases, priority = Cases(timeline, rows, score, profiles, np.full(len(rows), NOW), model), score.copy()
     if learner:

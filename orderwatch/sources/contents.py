@@ -16,7 +16,7 @@ from orderwatch.errors import InputError
 
 MAX_FILE_BYTES = 2**31
 # A file is handled in blocks of about this size, and no line may be longer.
-BLOCK_BYTES = 2**24
+BLOCK_BYTES = 2**22
 
 # Left free to choose, chardet takes mostly-ASCII Western files for rarer code pages.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")

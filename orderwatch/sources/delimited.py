@@ -75,7 +75,7 @@ def _tidy_table(lines: list[str], first_row: int, delimiter: str, header: list[s
     names = _unique_names(header)
     parsed = arrow_csv.read_csv(
         texts.buffers()[2],
-        arrow_csv.ReadOptions(column_names=list(map(str, range(len(names))))),
+        arrow_csv.ReadOptions(use_threads=False, column_names=list(map(str, range(len(names))))),
         arrow_csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
         arrow_csv.ConvertOptions(column_types={str(at): pa.large_string() for at in range(len(names))}),
     )

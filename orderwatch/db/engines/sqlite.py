@@ -16,7 +16,7 @@ _PRAGMAS = (
     "synchronous = FULL",  # With NORMAL, a power cut can undo what was acknowledged.
     "foreign_keys = ON",
     "secure_delete = ON",  # What `forget` erases must not linger in the file's free space.
-    "cache_size = -32000",
+    "cache_size = -16000",
     "wal_autocheckpoint = 4000",  # In pages. One that keeps changing is then copied back less often.
     "journal_size_limit = 67108864",
 )
