@@ -28,6 +28,7 @@ from orderwatch.demo.shop import Shop
 from orderwatch.demo.stream import write_orders
 from orderwatch.times import DAY, SECOND
 from tests.payloads import as_json, shopify_order
+from tests.processes import eventually
 
 SECRET = "benchmark"
 POOL = 20_000
@@ -128,8 +129,8 @@ def trial(database, *pools):
         shutil.copy(database, name)
         with service(name, env=os.environ | {"ORDERWATCH_SHOPIFY_SECRET": SECRET}) as (_, link):
             running = Trial(Path(name), link, *pools)
-            while not running.count("SELECT count(*) FROM marks WHERE name = 'segments'"):
-                time.sleep(0.5)
+            settled = "SELECT count(*) FROM marks WHERE name = 'segments'"
+            eventually(lambda: time.sleep(0.5) or running.count(settled))
             running.send("/api/orders?wait=true", 1, 1, 5, rate=10)
             yield running
 

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 import psutil
 
 from orderwatch.demo.shop import TIMEZONE, Shop
+from orderwatch.interpreter import tune_interpreter
 from orderwatch.monitor.config import Config
 from orderwatch.monitor.context import open_context
 from orderwatch.monitor.drift import keep_model
@@ -21,6 +22,7 @@ RUNS, STEP = 5000, 5 * MINUTE
 
 
 def main():
+    tune_interpreter()
     shop, clock = Shop(5, 300), Clock(END)
     history = list(shop.orders_between(START, END))
     coming = [shop.ordinary_order(END + run * STEP) for run in range(RUNS)]

@@ -52,7 +52,7 @@ def large_shop():
     with TemporaryDirectory() as folder:
         orders = planted_shop(500_000)
         orders.to_csv(Path(folder, "orders.csv"), index=False)
-        orderwatch(folder, "import", "orders.csv")
+        print("Importing: {:.0f} s, {:.0f} MB".format(*measured(folder, "import", "orders.csv")))
         seconds, megabytes = measured(folder, "segments")
         print(f"500,000 customers, {len(orders):,} orders: {seconds:.1f} s, {megabytes:.0f} MB")
         with service(folder) as (_, link):

@@ -3,6 +3,7 @@
 python -m benchmarks.stream [RETAIL_FILE]
 """
 
+import logging
 import sys
 from contextlib import contextmanager
 from datetime import datetime, timedelta
@@ -61,6 +62,7 @@ def outages(per_day, seed):
 
 
 def main():
+    logging.disable()
     if sys.argv[1:]:
         times = read_files([Path(sys.argv[1])], Config(timezone=TIMEZONE), lambda _: None)[0].times
         with shop(times, np.zeros(len(times), bool)) as context:

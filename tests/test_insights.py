@@ -152,6 +152,14 @@ def test_flags_with_nothing_in_common_fit_no_pattern_and_all_alike_are_one():
     assert find_patterns([["Same"]] * 4, np.ones((4, 3)), np.arange(4)) == ["Same"] * 4
 
 
+def test_many_flags_that_differ_a_little_are_few_patterns():
+    random = np.random.default_rng(0)
+    kinds, clumps = random.integers(2, size=600), random.normal(0, 0.05, (20, 4))
+    strengths = np.eye(4)[kinds] + clumps[random.integers(20, size=600)] + random.normal(0, 0.002, (600, 4))
+    titles = [["Large total" if kind else "Many cards"] for kind in kinds]
+    assert find_patterns(titles, strengths, np.arange(600)) == [its[0] for its in titles]
+
+
 def notes(number):
     random = Random(0)
     subjects = ("leave the parcel with a neighbour", "gift wrap with a birthday card", "grind for espresso")

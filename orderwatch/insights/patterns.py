@@ -6,8 +6,9 @@ from itertools import compress
 
 import numpy as np
 import pandas as pd
-lazy from sklearn.cluster import HDBSCAN
+lazy from sklearn.cluster import HDBSCAN, AgglomerativeClustering
 lazy from sklearn.feature_extraction import DictVectorizer
+lazy from sklearn.metrics import pairwise_distances_argmin_min
 lazy from sklearn.neighbors import NearestNeighbors
 lazy from sklearn.preprocessing import normalize
 
@@ -46,13 +47,28 @@ def _clusters(points: Floats) -> Ints:
     least = max(LEAST_FLAGS, len(fitted) // 100)
     # It never returns one cluster of everything, so it is given a second, far away.
     padded = np.vstack([fitted, np.full((least, points.shape[1]), 10.0)])
-    finder = HDBSCAN(least, min_samples=2, cluster_selection_epsilon=_SAME_WITHIN, copy=True)
-    labels = finder.fit_predict(padded)[: len(fitted)]
+    labels = HDBSCAN(least, min_samples=2, copy=True).fit_predict(padded)[: len(fitted)]
+    labels = _with_near_ones_joined(fitted, labels)
     nearest = NearestNeighbors(n_neighbors=1).fit(fitted).kneighbors(points, return_distance=False)
     labels = labels[nearest[:, 0]]
     centres = pd.DataFrame(points).groupby(labels).transform("median").to_numpy()
     labels = np.where(np.linalg.norm(points - centres, axis=1) < _FOREIGN_FROM, labels, -1)
     return np.where(np.bincount(labels + 1)[labels + 1] >= LEAST_FLAGS, labels, -1)
+
+
+def _with_near_ones_joined(points: Floats, labels: Ints) -> Ints:
+    """Join clusters, and the strays beside them, that differ too little for a reviewer to care.
+
+    HDBSCAN's own `cluster_selection_epsilon` raises a TypeError with scikit-learn 1.10 and NumPy 2.5.
+    """
+    if labels.max() < 0:
+        return labels
+    labels = np.where(labels >= 0, np.searchsorted(np.unique(labels[labels >= 0]), labels), -1)
+    centres = pd.DataFrame(points[labels >= 0]).groupby(labels[labels >= 0]).mean().to_numpy()
+    joined = AgglomerativeClustering(None, linkage="average", distance_threshold=_SAME_WITHIN)
+    groups = joined.fit_predict(centres) if len(centres) > 1 else np.zeros(1, np.int64)
+    nearest, distances = pairwise_distances_argmin_min(points, centres)
+    return np.where(labels >= 0, groups[labels], np.where(distances < _SAME_WITHIN, groups[nearest], -1))
 
 
 def _name(titles: Sequence[Sequence[str]]) -> str:
