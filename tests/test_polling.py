@@ -3,8 +3,10 @@
 import json
 import sqlite3
 import threading
+from collections import Counter
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from itertools import count
 from pathlib import Path
 
 import psycopg
@@ -243,3 +245,23 @@ def test_offsets_stay_put_when_our_commit_fails(desk, monkeypatch):
             eventually(source.poll)
     with closing(source):
         eventually(lambda: source.poll() or desk.counts()[0] == 20)
+
+
+@pytest.mark.parametrize("engine", ["postgresql"])
+def test_consumers_in_one_group_share_a_topic(desk):
+    cluster, settings = Cluster(), {"type": "kafka", "topic": "orders"}
+    cluster.send(range(1))
+    pollers = [poller(desk, servers=cluster.servers, options=cluster.options, **settings) for _ in range(2)]
+    taken, numbers = Counter(), count(1, 20)
+
+    def each_has_had_some():
+        first = next(numbers)
+        cluster.send(range(first, first + 20))
+        for each in pollers:
+            before = desk.counts()[0]
+            each.poll()
+            taken[each] += desk.counts()[0] - before
+        return all(taken.values()) and taken.total() == first + 20
+
+    with closing(pollers[0]), closing(pollers[1]):
+        eventually(each_has_had_some)

@@ -5,15 +5,11 @@ import re
 import sqlite3
 from contextlib import closing
 
-import pytest
 from playwright.sync_api import expect
 
 from orderwatch.demo import trouble
 from orderwatch.demo.stream import write_orders
-from orderwatch.errors import ConfigError
 from orderwatch.money import to_decimal
-from orderwatch.monitor.config import Config
-from orderwatch.monitor.worker import only_service
 from tests.faults import LoadedShop, kill_often
 from tests.processes import orderwatch, service
 from tests.shops import NOON, trained_shop
@@ -24,8 +20,7 @@ def test_a_flag_is_triaged_in_a_browser_and_its_verdict_survives_a_kill(browser,
     (folder / "inbox").mkdir()
     write_orders(folder / "inbox" / "orders.csv", [*trained_shop().orders[-1000:], slip])
     with service("run", "inbox") as (_, link):
-        with pytest.raises(ConfigError, match="Another `orderwatch run` is using"), only_service(Config()):
-            pass
+        assert "Another `orderwatch run` is using" in orderwatch("run", "--port", "0", check=False).stderr
         page, errors = browser.new_page(), []
         page.on("console", lambda message: errors.append(message.text))
         page.goto(link)
