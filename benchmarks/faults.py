@@ -35,7 +35,7 @@ class Moody:
 
 
 def kills(folder, receiver):
-    held, wrong, exit_status = kill_often(LoadedShop(folder, receiver), 200, 2)
+    held, wrong, exit_status = kill_often(LoadedShop(folder, receiver), 200, 1)
     print(f"200 kills: {held}; wrong: {wrong or 'nothing'}; exit status on SIGTERM {exit_status}")
 
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
-from orderwatch.db import models, upkeep
+from orderwatch.db import models, sources, upkeep
 from orderwatch.db.engines import sqlite
 from orderwatch.demo.stream import write_orders
 from orderwatch.monitor import scoring
@@ -79,3 +79,27 @@ def test_scorers_share_a_backlog_and_take_over_from_one_that_died(stocked, shop,
     assert scoring.score_pending(first, sharing=True) == 10
     with first.database.read() as connection:
         assert sum(each.scored for each in models.restorable_models(connection)) == stocked.counts()[0]
+
+
+def test_a_file_that_was_stored_just_before_a_kill_is_scored_on_the_next_start(desk, folder):
+    desk.store(trained_shop().orders[:60], "orders.csv")
+    with desk.context.database.write() as connection:
+        sources.hold_sources(connection, [str(folder / "orders.csv")], "file", desk.context.clock() + DAY)
+    assert scoring.score_pending(desk.context) == 0
+    watcher = Watcher(desk.context, [FileSource(path=folder)])
+    for _ in range(2):
+        watcher.poll()
+        desk.context.clock.now += PATIENCE
+    assert scoring.score_pending(desk.context) == 60
+
+
+def test_a_stream_that_never_pauses_leaves_the_other_jobs_their_turn(stocked, shop, monkeypatch):
+    coming, score = shop.orders_between(END, END + DAY), scoring._score
+
+    def score_as_another_arrives(*arguments):
+        stocked.store([next(coming)])
+        return score(*arguments)
+
+    stocked.store([next(coming)])
+    monkeypatch.setattr(scoring, "_score", score_as_another_arrives)
+    assert scoring.score_pending(stocked.context) == 1

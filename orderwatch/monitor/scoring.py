@@ -39,7 +39,7 @@ _UNSCORED_PRIORITY = 5.0
 
 
 def score_pending(context: Context, only: Sequence[int] | None = None, *, sharing: bool = False) -> int:
-    """Score every waiting order, or `only` some, oldest first, and return how many were.
+    """Score the orders that are waiting, or `only` some, oldest first, and return how many were.
 
     When `sharing` the work with other processes, the orders that they have claimed are left to them.
 
@@ -48,8 +48,9 @@ def score_pending(context: Context, only: Sequence[int] | None = None, *, sharin
     """
     done = since_fit = 0
     with context.database.read() as connection:
-        if not history.more_than(connection, 0, history.PENDING):
-            return 0
+        waiting = upkeep.count_pending(connection) if only is None else len(only)
+    if not waiting:
+        return 0
     version = current_version(context)
     if version is None:
         _screen(context)
@@ -64,7 +65,7 @@ def score_pending(context: Context, only: Sequence[int] | None = None, *, sharin
                 continue
             committed = _score(context, batch, earlier, version)
         done, since_fit = done + committed, since_fit + committed
-        if only is not None and done >= len(only):
+        if done >= waiting:  # Chasing a stream that never pauses would keep the other jobs from their turn.
             break
         version = current_version(context) or version  # Someone may have rolled back meanwhile.
     return done
