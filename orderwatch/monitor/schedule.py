@@ -71,7 +71,6 @@ def _groups(context: Context, watcher: Watcher, pollers: list[Poller]) -> list[t
     seconds, destinations = context.config.schedule.poll_seconds, configured_destinations(context.config)
     register(context, destinations, afresh=True)
     scoring: Jobs = {
-        "Reading": watcher.poll,
         "Matching payments": partial(attach_payments, context),
         "Scoring": partial(score_pending, context, sharing=context.database.shared),
         "Reminding": partial(wake_reminders, context),
@@ -85,6 +84,7 @@ def _groups(context: Context, watcher: Watcher, pollers: list[Poller]) -> list[t
         "The digest": partial(digest_if_due, context),
     }
     return [
+        (seconds, {"Reading": watcher.poll}),
         (seconds, scoring),
         (seconds * _POLLS_PER_REFIT_CHECK, slow),
         (seconds * _POLLS_PER_INSIGHT, {"Insights": partial(keep_insights, context)}),
