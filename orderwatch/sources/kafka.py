@@ -9,6 +9,10 @@ BATCH_MESSAGES = 1000
 
 # Kafka's defaults commit on a timer, and start a new group at the end of the topic. Both lose orders.
 _SAFE = {"enable.auto.commit": False, "enable.auto.offset.store": True, "auto.offset.reset": "earliest"}
+# A member has come or gone. Whoever gets the partition reads those messages again, which changes nothing.
+_REBALANCING = (
+    "REBALANCE_IN_PROGRESS", "ILLEGAL_GENERATION", "UNKNOWN_MEMBER_ID", "_ASSIGNMENT_LOST", "_NO_OFFSET",
+)  # fmt: skip
 
 
 class Topic:
@@ -44,7 +48,8 @@ class Topic:
         try:
             self._consumer.commit(asynchronous=False)
         except self._failure as error:
-            raise SourceError(error.args[0].str()) from error
+            if error.args[0].name() not in _REBALANCING:
+                raise SourceError(error.args[0].str()) from error
 
     def close(self) -> None:
         """Leave the group, without committing."""
