@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# One more than the cores, since some tests mostly wait for other processes.
+WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 
 # uv installs no bytecode. If none may be written either, every process compiles pandas afresh.
 unexport PYTHONDONTWRITEBYTECODE
@@ -10,7 +12,7 @@ demo: .venv/.installed
 	$(BIN)/orderwatch demo
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -n auto --dist worksteal
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

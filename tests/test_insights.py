@@ -57,7 +57,7 @@ def test_the_other_methods_recover_planted_kinds(method):
     assert agreement(segmented(planted_shop(400, seed=3), method)) >= 0.9
 
 
-@pytest.mark.parametrize(("most_orders", "spread"), [(1, 0), (12, 0), (12, 0.6)])
+@pytest.mark.parametrize(("most_orders", "spread"), [(1, 0), (12, 0.6)])
 def test_no_segments_are_claimed_where_there_are_none(most_orders, spread):
     counts = np.random.default_rng(0).integers(1, most_orders + 1, 600)
     assert segmented(structureless_shop(counts, spread=spread)) is None

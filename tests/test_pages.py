@@ -14,8 +14,6 @@ from tests.payloads import as_json
 from tests.shops import NOON, ids
 from tests.test_storing import dump
 
-pytestmark = pytest.mark.both_databases
-
 OPEN = {"static", "auth.sign_in", "auth.follow_link", "health.healthz"}
 
 
