@@ -109,7 +109,7 @@ def insert_orders(connection: Connection, batch: Batch, source_id: int | None, n
     """Store new orders, and return their keys."""
     pks = reserve_keys(connection, _ORDERS.pk, len(batch))
     columns = _columns(batch.orders, tables.orders)
-    _note_filled(connection, [*columns, *[_HAS_LINES] * bool(len(batch.lines))])
+    _note_filled(connection, columns, batch)
     columns |= {"pk": pks, "source_id": [source_id] * len(batch), "received_at": [now] * len(batch)}
     insert_many(connection, tables.orders, columns)
     _insert_lines(connection, batch, np.array(pks, np.int64))
@@ -120,7 +120,7 @@ def update_orders(connection: Connection, batch: Batch, source_id: int | None) -
     """Store new versions of loaded orders."""
     pks = keys_of(batch)
     columns = _columns(batch.orders.drop(columns=["pk", "order_id", "store"]), tables.orders, or_blank=True)
-    _note_filled(connection, [*columns, *[_HAS_LINES] * bool(len(batch.lines))])
+    _note_filled(connection, columns, batch)
     columns |= {"key": pks.tolist()} | ({"source_id": [source_id] * len(batch)} if source_id else {})
     execute_many(connection, update(tables.orders).where(_ORDERS.pk == bindparam("key")), columns)
     connection.execute(delete(tables.lines).where(among(_LINES.order_pk, pks.tolist())))
@@ -175,8 +175,8 @@ def _filled_names(connection: Connection) -> list[str]:
     return getattr(find_mark(connection, _FILLED), "state", ["pk"])
 
 
-def _note_filled(connection: Connection, names: Iterable[str]) -> None:
-    known = _filled_names(connection)
+def _note_filled(connection: Connection, columns: Iterable[str], batch: Batch) -> None:
+    known, names = _filled_names(connection), [*columns, *[_HAS_LINES] * bool(len(batch.lines))]
     if new := [name for name in names if name not in known]:
         set_mark(connection, _FILLED, 0, [*known, *new])
 

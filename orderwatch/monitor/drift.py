@@ -81,7 +81,7 @@ def _check_pipeline(context: Context, model_id: int, received: int) -> bool:
     now, roles = context.clock(), context.roles()
     with context.database.read() as connection:
         past = history.placed(0, now + DAY)
-        newest = history.start_of_latest(connection, 1, past)
+        newest = history.newest_time(connection, now + DAY)
         start = min(history.start_of_latest(connection, pipeline.LEAST_ORDERS, past), newest - _PIPELINE_SPAN)
         lately = _sample(connection, history.placed(start, newest), _LEAST_SAMPLE)
         before = _sample(connection, _trained_on(connection, model_id, start), _SAMPLE)
