@@ -3,7 +3,7 @@
 from decimal import Decimal
 from functools import lru_cache
 
-from babel.numbers import get_currency_precision
+lazy from babel.numbers import get_currency_precision
 
 DECIMALS = 4
 SCALE = 10**DECIMALS

@@ -4,6 +4,10 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+lazy import numpy as np
+
+lazy from orderwatch.arrays import Ints
+
 SECOND = 1_000_000
 MINUTE = 60 * SECOND
 # Every time zone's days begin on a quarter of an hour.
@@ -30,6 +34,16 @@ def from_datetime(moment: datetime) -> int:
 def to_datetime(moment: int, timezone: str = "UTC") -> datetime:
     """Return microseconds as a datetime in the given zone."""
     return (_EPOCH + timedelta(microseconds=int(moment))).astimezone(ZoneInfo(timezone))
+
+
+def wall_clock(moments: Ints, timezone: str) -> Ints:
+    """Return moments as the clocks in a zone showed them."""
+    quarters, places = np.unique(moments // QUARTER, return_inverse=True)
+    zone, starts = ZoneInfo(timezone), (quarters * QUARTER // SECOND).tolist()
+    offsets = np.array(
+        [datetime.fromtimestamp(start, zone).utcoffset() for start in starts], "timedelta64[us]"
+    )
+    return moments + offsets.astype(np.int64)[places]
 
 
 def iso_time(moment: int, timezone: str) -> str:

@@ -11,17 +11,22 @@ from hypothesis import strategies as st
 from sklearn import decomposition, neighbors, preprocessing
 
 from orderwatch import money
-from orderwatch.db import history, identities, orders
+from orderwatch.db import flags, history, identities, orders
+from orderwatch.demo import trouble
 from orderwatch.detectors.lof import LocalOutlierFactor
 from orderwatch.detectors.pca import ReconstructionError
 from orderwatch.detectors.zscore import RobustZScore, ZScore
-from orderwatch.monitor import fresh
+from orderwatch.monitor import fresh, scoring, steps
+from orderwatch.monitor.lists import current_policy
 from orderwatch.monitor.results import encode_tables, money_text
+from orderwatch.monitor.training import current_version
 from orderwatch.orders import Batch
+from orderwatch.scoring.profiles import unpack_profiles
+from orderwatch.scoring.score import score_orders
 from orderwatch.sources import delimited
 from orderwatch.sources.options import ReadOptions
-from orderwatch.times import HOUR
-from tests.shops import END, trained_shop
+from orderwatch.times import DAY, HOUR, MINUTE, SECOND
+from tests.shops import END, NOON, trained_shop
 
 CELLS = st.sampled_from(["1", "", " x ", "NA", '"a;b,c"', '"say ""hi"""', "é\0", "order_id", 'a"b', ' "q"'])
 
@@ -106,3 +111,34 @@ def test_history_is_found_in_both_parts_of_the_index(desk, monkeypatch):
         assert identities.sharing_around(connection, [5], 8 * HOUR, 2) == [7, 8, 9, 10]
         identities.unindex_keys(connection, [5], [1, 10])
         assert identities.orders_under(connection, [5]) == list(range(2, 10))
+
+
+@pytest.mark.parametrize("largest_step", [97, 10_000], ids=["swept", "from the index"])
+def test_a_cut_down_past_gives_the_scores_and_reasons_of_the_whole(stocked, shop, monkeypatch, largest_step):
+    coming = list(shop.orders_between(END, END + 14 * DAY))
+    coming += [order for day, kind in enumerate(trouble.KINDS) for order in kind(shop, NOON + day * DAY)]
+    rush = [shop.ordinary_order(NOON + 10 * DAY + at * SECOND) for at in range(220)]
+    coming += rush + [
+        o | {"order_id": f"{o['order_id']}b", "placed_at": o["placed_at"] + 9 * MINUTE} for o in rush
+    ]
+    stocked.context.clock.now = END + 15 * DAY
+    stocked.configure(rules=[{"name": "Large", "field": "total", "comparison": ">", "value": 400}])
+    stocked.store(coming)
+    monkeypatch.setattr(steps, "_WHOLE_ORDERS", 300)
+    monkeypatch.setattr(scoring, "_LARGEST_STEP", largest_step)
+    monkeypatch.setattr(scoring, "_BACKLOG_STEP", largest_step)
+    monkeypatch.setattr(scoring, "_between_fits", lambda _: 97)
+    monkeypatch.setattr(scoring, "refit", lambda *_: None)
+    assert scoring.score_pending(stocked.context) == len(coming)
+
+    with stocked.context.database.read() as connection:
+        batch = orders.load_orders(connection, history.placed_from(END), "score", "profile")
+        before = orders.load_orders(connection, history.placed(0, END - 1))
+        raised = flags.latest_flags(connection, orders.keys_of(batch).tolist())
+    model, policy = current_version(stocked.context).model, current_policy(stocked.context)
+    whole = score_orders(batch, before, model, policy=policy)
+    assert batch.orders["score"].tolist() == whole.score.tolist()
+    assert np.array_equal(unpack_profiles(batch.orders["profile"].tolist()), whole.profiles, equal_nan=True)
+    expected = {orders.keys_of(batch)[at]: reasons for at, reasons in whole.reasons.items()}
+    assert {pk: flag.reasons for pk, flag in raised.items()} == expected
+    assert {"duplicate", "rule"} <= {reason["code"] for reasons in expected.values() for reason in reasons}

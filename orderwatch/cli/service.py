@@ -26,8 +26,9 @@ lazy from orderwatch.monitor.config import Config, FileSource
 lazy from orderwatch.monitor.context import Context, log, open_context
 lazy from orderwatch.monitor.recipe import check_detectors
 lazy from orderwatch.monitor.schedule import running
+lazy from orderwatch.monitor.service_lock import only_service
 lazy from orderwatch.monitor.watch import Watcher
-lazy from orderwatch.monitor.worker import give_way, only_service, serve_parent, supervised
+lazy from orderwatch.monitor.worker import give_way, serve_parent, supervised
 lazy from orderwatch.web.server import Server, listening
 
 Part = Literal["web", "worker"]

@@ -10,8 +10,8 @@ from orderwatch.arrays import Ints
 from orderwatch.db import tables
 from orderwatch.db.dialect import execute_many, insert_adding, listed
 from orderwatch.db.tables import AnyRow
-from orderwatch.orders import Batch, payment_failed, text_column
 from orderwatch.times import QUARTER, SECOND
+lazy from orderwatch.orders import Batch, payment_failed, text_column
 
 _TALLIES, _FLAGS, _ORDERS = tables.tallies.c, tables.flags.c, tables.orders.c
 _ADD_TALLY = insert_adding(tables.tallies, "orders", "failed", "late_seconds")

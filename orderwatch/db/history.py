@@ -29,8 +29,7 @@ def next_pending(
     """
     free = _ORDERS.source_id.is_(None) | _ORDERS.source_id.not_in(held_sources) if held_sources else true()
     chosen = PENDING & free & outside(taken) if only is None else pending_among(only)
-    query = select(_ORDERS.pk, _ORDERS.placed_at).where(chosen).order_by(_ORDERS.placed_at).limit(limit)
-    pks, times = fetch_numbers(connection, query)
+    pks, times = keys_and_times(connection, chosen, limit)
     end = min((first for first, _ in taken if len(pks) and first > times[0]), default=None)
     count = len(pks) if end is None else int(times.searchsorted(end))
     while count > 1 and more_than(
@@ -38,6 +37,17 @@ def next_pending(
     ):
         count //= 2
     return pks[:count], times[:count]
+
+
+def keys_and_times(connection: Connection, where: ColumnElement[bool], limit: int | None = None) -> Ints:
+    """Return two rows, with the keys and the times of the earliest orders that meet a condition."""
+    query = select(_ORDERS.pk, _ORDERS.placed_at).where(where).order_by(_ORDERS.placed_at)
+    return fetch_numbers(connection, query.limit(limit))
+
+
+def with_keys(pks: Ints) -> ColumnElement[bool]:
+    """Return the condition for some orders."""
+    return among(_ORDERS.pk, pks.tolist())
 
 
 def pending_among(pks: Iterable[int]) -> ColumnElement[bool]:

@@ -37,8 +37,9 @@ class LocalOutlierFactor(ArrayDetector):
         reference = np.ascontiguousarray(chosen.T)
         if len(chosen) == 1:
             return {"reference": reference, "radius": np.ones(1), "density": np.ones(1)}
-        distances, nearest = _nearest(chosen, reference, min(self.neighbours + 1, len(chosen)))
-        distances, nearest = distances[:, 1:], nearest[:, 1:]  # Each row's nearest is itself.
+        # Each row's nearest is itself.
+        squares, nearest = _nearest(chosen, reference, min(self.neighbours + 1, len(chosen)))
+        distances, nearest = np.sqrt(squares[:, 1:], dtype=np.float64), nearest[:, 1:]
         radius = np.maximum(distances[:, -1], max(self.min_distance, 1e-3 * float(distances.mean()), 1e-12))
         density = 1 / np.maximum(distances, radius[nearest]).mean(axis=1)
         return {"reference": reference, "radius": radius, "density": density}
@@ -46,8 +47,7 @@ class LocalOutlierFactor(ArrayDetector):
     def _score(self, rows: Floats) -> Floats:
         reference, radius, density = (self.learned_[name] for name in ("reference", "radius", "density"))
         count = max(1, min(self.neighbours, len(radius) - 1))
-        distances, nearest = _nearest(self._centred(rows), reference, count)
-        return density[nearest].mean(axis=1) * np.maximum(distances, radius[nearest]).mean(axis=1)
+        return _factors(*_nearest(self._centred(rows), reference, count), radius, density)
 
     def _centred(self, rows: Floats) -> Floats:
         # Centring first keeps float32 precise for columns far from zero.
@@ -55,7 +55,7 @@ class LocalOutlierFactor(ArrayDetector):
 
 
 def _nearest(rows: Floats, reference: Floats, count: int) -> tuple[Floats, Ints]:
-    """Return the distances to, and positions of, each row's nearest columns of `reference`, nearest first."""
+    """Return the squared distances and places of each row's nearest columns of `reference`, nearest first."""
     width, size = reference.shape
     groups = 8 * math.ceil(2.4 * count / 8)
     # Zeros add nothing to a distance, and what lies at infinity is nobody's neighbour.
@@ -63,8 +63,20 @@ def _nearest(rows: Floats, reference: Floats, count: int) -> tuple[Floats, Ints]
     columns[:width, :size], columns[width:] = reference, 0
     points = np.zeros((len(rows) + len(rows) % 2, len(columns)), np.float32)
     points[: len(rows), :width] = rows
-    found = _search(points, columns, count, groups)[: len(rows)]
-    return np.sqrt((found >> 32).astype(np.int32).view(np.float32), dtype=np.float64), found & 0xFFFFFFFF
+    halves = _search(points, columns, count, groups)[: len(rows)].astype("<i8", copy=False)
+    return halves.view("<f4")[:, 1::2], halves.view("<u4")[:, ::2]
+
+
+@compiled
+def _factors(squares: Floats, nearest: Ints, radius: Floats, density: Floats) -> Floats:
+    factors, count = np.empty(len(nearest)), nearest.shape[1]
+    for i in range(len(nearest)):
+        around = reach = 0.0
+        for k in range(count):
+            around += density[nearest[i, k]]
+            reach += max(np.sqrt(np.float64(squares[i, k])), radius[nearest[i, k]])
+        factors[i] = around * reach / (count * count)
+    return factors
 
 
 @compiled

@@ -3,6 +3,7 @@
 import numpy as np
 
 from orderwatch.arrays import Arrays, Floats
+from orderwatch.compiled import compiled
 from orderwatch.detectors.base import ArrayDetector, require, usable_spread
 
 # In spreads. Keeps a direction in which nothing has ever varied from outweighing all the others.
@@ -33,6 +34,19 @@ class ReconstructionError(ArrayDetector):
         return {"centre": centre, "left_out": np.ascontiguousarray(left_out)}
 
     def _score(self, rows: Floats) -> Floats:
-        # Not BLAS, whose rounding depends on the size of the batch.
-        residual = np.einsum("ij,jk->ik", rows - self.learned_["centre"], self.learned_["left_out"])
-        return np.linalg.norm(residual, axis=1)
+        return _residuals(rows, self.learned_["centre"], self.learned_["left_out"])
+
+
+@compiled
+def _residuals(rows: Floats, centre: Floats, left_out: Floats) -> Floats:
+    """Not BLAS, whose rounding depends on the size of the batch."""
+    lengths = np.empty(len(rows))
+    for i in range(len(rows)):
+        total = 0.0
+        for k in range(left_out.shape[1]):
+            along = 0.0
+            for j in range(len(centre)):
+                along += (rows[i, j] - centre[j]) * left_out[j, k]
+            total += along * along
+        lengths[i] = np.sqrt(total)
+    return lengths

@@ -3,6 +3,7 @@
 import numpy as np
 
 from orderwatch.arrays import Arrays, Floats
+from orderwatch.compiled import compiled
 from orderwatch.detectors.base import ArrayDetector, require, usable_spread
 
 # These turn a median, and a mean, absolute deviation into the standard deviation of a normal sample.
@@ -27,7 +28,8 @@ class ZScore(ArrayDetector):
         return {"centre": rows.mean(axis=0), "spread": usable_spread(rows.std(axis=0), rows, self.min_spread)}
 
     def _score(self, rows: Floats) -> Floats:
-        return np.linalg.norm((rows - self.learned_["centre"]) / self.learned_["spread"], self.norm, axis=1)
+        sums = _powers(rows, self.learned_["centre"], 1 / self.learned_["spread"], float(self.norm))
+        return sums if np.isinf(self.norm) else sums ** (1 / self.norm)
 
 
 class RobustZScore(ZScore):
@@ -45,3 +47,23 @@ class RobustZScore(ZScore):
         mad = _MAD_TO_SIGMA * np.median(deviations, axis=0)
         spread = np.where(mad > 0, mad, _MEAN_DEVIATION_TO_SIGMA * deviations.mean(axis=0))
         return {"centre": centre, "spread": usable_spread(spread, rows, self.min_spread)}
+
+
+@compiled
+def _powers(rows: Floats, centre: Floats, scale: Floats, norm: float) -> Floats:
+    """Sum each row's z-scores to a power, or take the largest. Multiplying is far quicker than `**`."""
+    sums = np.empty(len(rows))
+    for i in range(len(rows)):
+        total = 0.0
+        for j in range(len(centre)):
+            z = abs((rows[i, j] - centre[j]) * scale[j])
+            if norm == np.inf:
+                total = max(total, z)
+            elif norm == 2:
+                total += z * z
+            elif norm == 3:
+                total += z * z * z
+            else:
+                total += z**norm
+        sums[i] = total
+    return sums

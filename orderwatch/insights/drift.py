@@ -50,6 +50,7 @@ def measure_drift(before: Batch, lately: Batch, roles: Mapping[str, fields.Role]
         "drifted": drifted,
         "auc": round(auc, 3),
         "features": features,
+        "moved": [each["name"].lower() for each in features if each["psi"] >= SOME_SHIFT][:3],
         "before": len(before),
         "lately": len(lately),
     }
@@ -71,7 +72,7 @@ def _columns(timeline: Timeline) -> Iterator[_Column]:
     in_main = (currency == currency.mode()[0]).to_numpy()
     yield _Column("Order total", pd.Series(timeline.total).where(in_main))
     if len(lines):
-        sizes = pd.Series(np.diff(timeline.batch.line_bounds), dtype=float).replace(0, np.nan)
+        sizes = pd.Series(timeline.line_counts, dtype=float).replace(0, np.nan)
         yield _Column("Lines in an order", sizes)
         yield _Column(
             "Items in an order", pd.Series(np.bincount(owners, timeline.quantity, len(timeline))) + 0 * sizes

@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 lazy from scipy.special import betainc
 
 from orderwatch.arrays import Floats, Ints, Mask
-from orderwatch.times import DAY, HOUR, MINUTE, QUARTER, SECOND, WEEK, Span
+from orderwatch.times import DAY, HOUR, MINUTE, QUARTER, SECOND, WEEK, Span, wall_clock
 
 DROP, SURGE, FAILURES = KINDS = "drop", "surge", "failures"
 WEEKS, WEEKS_NEEDED = 8, 2
@@ -220,8 +219,7 @@ def _to_end(counts: Ints | Floats) -> np.ndarray:
 
 
 def _wall_quarters(tallies: Tallies, timezone: str) -> Ints:
-    moments = pd.DatetimeIndex(tallies.starts.astype("datetime64[us]"), tz="UTC")
-    return moments.tz_convert(timezone).tz_localize(None).asi8 // QUARTER
+    return wall_clock(tallies.starts, timezone) // QUARTER
 
 
 def _around(values: Floats, reach: int) -> Floats:

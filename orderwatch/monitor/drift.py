@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 from sqlalchemy import ColumnElement, Connection
 
-from orderwatch.db import flags, history, marks, models, orders, sources, stream, upkeep
-from orderwatch.insights import pipeline
-from orderwatch.insights.drift import SOME_SHIFT, measure_drift
-from orderwatch.insights.pipeline import Fault
+from orderwatch.db import flags, history, marks, models, sources, stream, upkeep
 from orderwatch.monitor.context import Context
-from orderwatch.monitor.training import LEARN_FROM, refit, refit_cause
-from orderwatch.orders import Batch, float_column
 from orderwatch.times import DAY, MINUTE, WEEK
+lazy from orderwatch.db import orders
+lazy from orderwatch.insights import pipeline
+lazy from orderwatch.insights.drift import measure_drift
+lazy from orderwatch.insights.pipeline import Fault
+lazy from orderwatch.monitor.training import LEARN_FROM, refit, refit_cause
+lazy from orderwatch.orders import Batch, float_column
 
 _DRIFT, _PIPELINE = "drift", "pipeline"
 _CHECK_EVERY = 15 * MINUTE
@@ -58,14 +59,13 @@ def drift_summary(connection: Connection) -> dict[str, Any]:
     state: dict[str, Any] = (
         found.state | {"checked_at": found.at} if found else {"drifted": False, "features": []}
     )
-    moved = [each["name"].lower() for each in state["features"] if each["psi"] >= SOME_SHIFT][:3]
     current = models.current_model(connection)
     if faults:
         sentence = "This looks like broken data, not changing customers, so the model is not refitted on it."
     elif not found:
         sentence = f"Drift is measured by the running service, once there are {2 * _LEAST_SAMPLE} orders."
     elif state["drifted"]:
-        how = f", most in {' and '.join(moved)}" if moved else ", a little in several ways"
+        how = f", most in {' and '.join(state['moved'])}" if state["moved"] else ", a little in several ways"
         done = (
             "It is held by a rollback, so it was not refitted."
             if current and current.is_held

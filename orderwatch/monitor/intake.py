@@ -20,8 +20,8 @@ from orderwatch.monitor.forgotten import ERASED_ROW, naming_forgotten
 from orderwatch.monitor.payments import payments_in, stripe_is_payments
 from orderwatch.monitor.recipe import extra_columns
 from orderwatch.monitor.retention import retained
+from orderwatch.monitor.service_lock import chunk_size
 from orderwatch.monitor.storing import store_orders
-from orderwatch.monitor.worker import chunk_size
 from orderwatch.orders import Batch, Rejected
 from orderwatch.sources.presets import platform_of
 from orderwatch.sources.reader import Reading
@@ -76,7 +76,7 @@ class Intake:
             batch = Batch.from_records([])
         roles, chunks, clashes = (
             self._roles(reading, batch),
-            _chunks(batch, chunk_size(self._context.config)),
+            _chunks(batch, chunk_size(self._context.config, len(batch) + len(batch.lines))),
             [],
         )
         described = {"layout": asdict(reading.layout), "platform": platform_of(reading.layout.preset)}

@@ -28,7 +28,7 @@ from orderwatch.orders import (
     typed_column,
 )
 from orderwatch.scoring.reasons import Reason, word_reasons
-from orderwatch.times import MINUTE, SECOND
+from orderwatch.times import MINUTE, SECOND, wall_clock
 
 Format = Literal["csv", "jsonl", "xlsx"]
 
@@ -119,8 +119,7 @@ def _with_local_times(table: pd.DataFrame, timezone: str) -> pd.DataFrame:
     texts = {}
     for name in table.columns.intersection(_TIMES):
         utc, blank = table[name].to_numpy(np.int64, na_value=0), table[name].isna().to_numpy()
-        moments = pd.DatetimeIndex(utc.astype("datetime64[us]"), tz="UTC")
-        local = moments.tz_convert(timezone).tz_localize(None).asi8
+        local = wall_clock(utc, timezone)
         places, minutes = pd.factorize((local - utc) // MINUTE)
         offsets = [f"{'-' if m < 0 else '+'}{abs(m) // 60:02}:{abs(m) % 60:02}" for m in minutes.tolist()]
         plain = pa.array(local // SECOND, pa.timestamp("s"), mask=blank).cast(pa.string())

@@ -1,8 +1,8 @@
 """Score the orders that wait, and raise their flags."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from itertools import compress
 from typing import Any
 
@@ -12,25 +12,24 @@ from sqlalchemy import Connection
 from orderwatch import fields
 from orderwatch.arrays import Ints
 from orderwatch.db import flags, history, learning, models, orders, sources, upkeep, verdicts
-from orderwatch.db.identities import sharing_before
-from orderwatch.monitor import fresh
 from orderwatch.monitor.config import Config
 from orderwatch.monitor.context import Context
 from orderwatch.monitor.flagging import Flag, flag_chances, new_flag, order_values, replace_flags
 from orderwatch.monitor.lessons import Taught, current_learner
 from orderwatch.monitor.lists import current_policy
 from orderwatch.monitor.recipe import model_recipe
+from orderwatch.monitor.service_lock import chunk_size
+from orderwatch.monitor.steps import Sweep, next_step
 from orderwatch.monitor.training import Version, current_version, refit, report_detectors
-from orderwatch.monitor.worker import chunk_size
 from orderwatch.orders import Batch, hash_text
-from orderwatch.scoring.identities import DEPTH, identity_keys
 from orderwatch.scoring.learning.learner import Learner
 from orderwatch.scoring.reasons import adjustments
 from orderwatch.scoring.score import Scores, score_within, screen_orders
 from orderwatch.scoring.timeline import Timeline
 from orderwatch.scoring.words import AUDIT
 
-_LARGEST_BATCH = 400_000
+# A backlog that does not fit in one step goes in smaller ones, since each brings its past along.
+_LARGEST_STEP, _BACKLOG_STEP = 400_000, 200_000
 _LARGEST_COMMIT = 65_000
 _LARGEST_CLAIM = 10_000
 _SMALLEST_STEP = 10_000
@@ -49,26 +48,32 @@ def score_pending(context: Context, only: Sequence[int] | None = None, *, sharin
     done = since_fit = 0
     with context.database.read() as connection:
         waiting = upkeep.count_pending(connection) if only is None else len(only)
-    if not waiting:
-        return 0
+        if not waiting:
+            return 0
+        # A sweep loads every earlier order once, which pays only if the backlog is a fair part of them.
+        sweeps = waiting > _LARGEST_STEP and 4 * waiting > upkeep.count_orders(connection)
     version = current_version(context)
     if version is None:
         _screen(context)
-    while version and not context.stopping.is_set():
-        step = max(_SMALLEST_STEP, 2 * version.model.orders)
-        with _claimed(context) if sharing else nullcontext(only) as chosen:
-            batch, earlier = _next_batch(context, min(step, _LARGEST_BATCH), version.model.roles, chosen)
-            if not len(batch):
-                break
-            if since_fit >= step:
+    largest = _LARGEST_STEP if waiting <= _LARGEST_STEP else _BACKLOG_STEP
+    with closing(Sweep()) if sweeps and not sharing else nullcontext() as sweep:
+        # Chasing a stream that never pauses would keep the other jobs from their turn.
+        while version and done < waiting and not context.stopping.is_set():
+            if since_fit >= _between_fits(version):
                 version, since_fit = refit(context, "growth") or version, 0
-                continue
-            committed = _score(context, batch, earlier, version)
-        done, since_fit = done + committed, since_fit + committed
-        if done >= waiting:  # Chasing a stream that never pauses would keep the other jobs from their turn.
-            break
-        version = current_version(context) or version  # Someone may have rolled back meanwhile.
+            limit = min(_between_fits(version) - since_fit, largest)
+            with _claimed(context) if sharing else nullcontext(only) as chosen:
+                committed = _score_next(context, version, limit, chosen, sweep)
+            if committed is None:
+                break
+            done, since_fit = done + committed, since_fit + committed
+            if done < waiting:
+                version = current_version(context) or version  # Someone may have rolled back meanwhile.
     return done
+
+
+def _between_fits(version: Version) -> int:
+    return max(_SMALLEST_STEP, 2 * version.model.orders)
 
 
 @contextmanager
@@ -86,26 +91,30 @@ def _claimed(context: Context) -> Iterator[list[int]]:
                 return
 
 
-def _score(context: Context, batch: Batch, earlier: Batch, version: Version) -> int:
+def _score_next(
+    context: Context, version: Version, limit: int, only: Sequence[int] | None, sweep: Sweep | None
+) -> int | None:
+    """Score one step, and return how many of its orders still waited, or None if there is no step."""
+    model = version.model
+    if not (step := next_step(context, limit, model.roles, only, sweep)):
+        return None
     taught = _taught(context, version)
     learner, policy = taught.learner if taught else None, current_policy(context)
-    version.model.ensemble.try_again()
-    timeline = Timeline(
-        Batch.concat([batch, earlier]), version.model.roles, version.model.timezone, policy.sales
-    )
-    size = min(chunk_size(context.config), _LARGEST_COMMIT)
+    model.ensemble.try_again()
+    timeline = Timeline(step.orders, model.roles, model.timezone, policy.sales, step.past)
+    size = min(chunk_size(context.config, len(step.waiting)), _LARGEST_COMMIT)
     commits: list[Future[int]] = []
     # SQLite needs no interpreter while it works, so one chunk is committed while the next is scored.
     with ThreadPoolExecutor(1) as writer:
-        for chunk in np.split(np.arange(len(batch)), range(size, len(batch), size)):
-            scores = score_within(timeline, timeline.places[chunk], version.model, np.inf, learner, policy)
+        for chunk in np.split(step.waiting, range(size, len(step.waiting), size)):
+            scores = score_within(timeline, timeline.places[chunk], model, np.inf, learner, policy)
             if commits and (commits[-1].exception() or context.stopping.is_set()):
                 break
-            everything = np.arange(len(chunk))
-            commits.append(
-                writer.submit(_commit, context, batch.take(chunk), everything, scores, version, taught)
-            )
-    report_detectors(context, version.model)
+            batch, everything = step.orders.take(chunk), np.arange(len(chunk))
+            commits.append(writer.submit(_commit, context, batch, everything, scores, version, taught))
+        if sweep:
+            sweep.follow(step, timeline)
+    report_detectors(context, model)
     return sum(commit.result() for commit in commits)
 
 
@@ -120,8 +129,9 @@ def _screen(context: Context) -> None:
         if upkeep.count_orders(connection) >= fields.MIN_ORDERS:
             return
     roles = context.roles()
-    batch, earlier = _next_batch(context, fields.MIN_ORDERS, roles)
-    if len(batch):
+    if step := next_step(context, fields.MIN_ORDERS, roles):
+        others = np.setdiff1d(np.arange(len(step.orders)), step.waiting)
+        batch, earlier = step.orders.take(step.waiting), step.orders.take(others)
         scores = screen_orders(batch, earlier, model_recipe(context.config, roles), current_policy(context))
         pks, versions = orders.keys_of(batch).tolist(), batch.orders["version"].tolist()
         with context.database.read() as connection:
@@ -135,32 +145,6 @@ def _screen(context: Context) -> None:
         ]
         if changed:
             _commit(context, batch, np.array(changed), scores, None, None)
-
-
-def _next_batch(
-    context: Context, limit: int, roles: Mapping[str, fields.Role], only: Sequence[int] | None = None
-) -> tuple[Batch, Batch]:
-    """Return the earliest waiting orders, and the stored orders that they are scored against."""
-    with context.database.read() as connection:
-        pending, times = history.next_pending(
-            connection, limit, sources.held_sources(connection, context.clock()), only
-        )
-        if not len(pending):
-            return Batch.from_records([]), Batch.from_records([])
-        first, last = int(times[0]), int(times[-1])
-        before = history.placed(0, first - 1)
-        # When little came before, loading all of it is quicker than asking the index.
-        indexed = history.more_than(connection, len(pending), before)
-        start = history.start_of_latest(connection, DEPTH, before) if indexed else 0
-        span = fresh.load_orders(context, connection, history.placed(start, last))
-        fresh.stop_keeping(context)
-        waiting = np.isin(orders.keys_of(span), pending)
-        batch, earlier = span.take(np.flatnonzero(waiting)), span.take(np.flatnonzero(~waiting))
-        if indexed:
-            keys = np.unique(np.concatenate([[0], *identity_keys(batch, roles).values()]))
-            sharing = sharing_before(keys[keys != 0].tolist(), start, DEPTH)
-            earlier = Batch.concat([earlier, orders.load_orders(connection, sharing)])
-    return batch, earlier
 
 
 def _commit(

@@ -10,8 +10,8 @@ from orderwatch.db.tables import AnyRow
 from orderwatch.insights import volume
 from orderwatch.insights.volume import DROP, FAILURES, SURGE, Norm, Stretch, Tallies, View
 from orderwatch.monitor.context import Context, log
-from orderwatch.scoring.signals.base import counted, share
 from orderwatch.times import DAY, HOUR, QUARTER, WEEK, spoken_duration, spoken_time
+lazy from orderwatch.scoring.signals.base import counted, share
 
 _LAST_ORDERS = 200
 # A rise that comes back this soon is the same incident.

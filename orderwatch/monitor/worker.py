@@ -3,52 +3,16 @@
 import os
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from multiprocessing import get_context
 from multiprocessing.connection import Connection
-from pathlib import Path
 from threading import Event, Thread
 from typing import Any
 
-from filelock import BaseFileLock, FileLock, Timeout
-
-from orderwatch.errors import ConfigError
 from orderwatch.interpreter import tune_interpreter
-from orderwatch.monitor.config import Config
 from orderwatch.monitor.context import log
 
 _RESTART_SECONDS, _STOP_SECONDS, _REPORT_SECONDS = 5, 30, 0.5
-# Long enough to outlast a command that is only looking at the lock.
-_LOCK_SECONDS = 0.5
-_ROWS_BESIDE_A_SERVICE, _ROWS_ALONE = 15_000, 130_000
-
-
-@contextmanager
-def only_service(config: Config) -> Iterator[None]:
-    """Keep any other service off a SQLite file. The lock goes with the process, however that ends."""
-    with ExitStack() as stack:
-        if isinstance(config.database, Path):
-            try:
-                stack.enter_context(_service_lock(config.database).acquire(_LOCK_SECONDS))
-            except Timeout:
-                raise ConfigError(
-                    f"Another `orderwatch run` is using {config.database}. Stop it first, or use "
-                    "PostgreSQL to run several. Other commands, such as `import`, work beside it."
-                ) from None
-        yield
-
-
-def chunk_size(config: Config) -> int:
-    """Return how many rows bulk work commits at once: few while a service's verdicts may have to wait."""
-    if isinstance(config.database, Path):
-        lock = _service_lock(config.database)
-        with suppress(Timeout), lock.acquire(0) if Path(lock.lock_file).exists() else nullcontext():
-            return _ROWS_ALONE
-    return _ROWS_BESIDE_A_SERVICE
-
-
-def _service_lock(database: Path) -> BaseFileLock:
-    return FileLock(f"{database.resolve()}.lock", mode=0o600)
 
 
 @contextmanager

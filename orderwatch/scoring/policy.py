@@ -79,7 +79,7 @@ class Policy:
         listed = []
         for at in np.flatnonzero(np.isin(keys, [key for key, _ in entries])).tolist():
             row = int(timeline.owners[at]) if field == PRODUCT else at
-            line = {"line": at - int(timeline.batch.line_bounds[row])} if field == PRODUCT else {}
+            line = {"line": at - int(timeline.line_bounds[row])} if field == PRODUCT else {}
             for name, code in (("watch", WATCHED), ("trust", TRUSTED)):
                 entry = entries.get((keys[at], name))
                 if entry and (entry.expires_at is None or timeline.times[row] <= entry.expires_at):
@@ -129,13 +129,14 @@ def column_of(field: str) -> str:
 def _meets(condition: Condition, timeline: Timeline) -> Mask:
     """A blank meets nothing, and letter case does not matter."""
     field, comparison, value = condition
-    frame = timeline.batch.lines if field in fields.LINE_FIELDS else timeline.batch.orders
+    of_lines = field in fields.LINE_FIELDS
+    frame = timeline.batch.lines if of_lines else timeline.batch.orders
     wanted = pd.Series(value if isinstance(value, list) else [value], dtype=object)
     if field in fields.NUMBER_FIELDS:
         amounts = float_column(frame, field) / (1 if field == "quantity" else money.SCALE)
         values = pd.Series(timeline.price if field == "unit_price" else amounts)
     elif comparison in _ORDERINGS:
-        values = pd.Series(timeline.number(column_of(field)))
+        values = pd.Series(timeline.number(column_of(field))[len(timeline.past) :])
     else:
         spelling = country_code if field.endswith("_country") else str.lower
         values = text_column(frame, column_of(field)).map(spelling, na_action="ignore")
@@ -147,4 +148,5 @@ def _meets(condition: Condition, timeline: Timeline) -> Mask:
         met = values.isin([text for text in values.dropna().unique() if getattr(text, method)(wanted[0])])
     else:
         met = values.isin(wanted.tolist()) == (comparison in ("=", "in"))
-    return (met & values.notna()).to_numpy(bool)
+    mask = (met & values.notna()).to_numpy(bool)
+    return mask if of_lines else timeline.padded(mask)

@@ -40,7 +40,7 @@ def observe(features: Features, timeline: Timeline, rows: Ints) -> tuple[Floats,
         gap = np.nan_to_num(np.log((measure.facts["actual"] / measure.facts["usual"]).clip(1e-3, 1e9)))
         column, rows_of = COLUMNS.index(_GAPS[code]), np.ones(len(rows), bool)
         if code.startswith("price"):
-            line = measure.facts["line"] - timeline.batch.line_bounds[rows] + 1
+            line = measure.facts["line"] - timeline.line_bounds[rows] + 1
             rows_of = (measure.values > worst_price) & (line <= 2048)  # As far as float16 counts exactly.
             profiles[rows_of, ODD_LINE], worst_price[rows_of] = line[rows_of], measure.values[rows_of]
         profiles[rows_of, column] = gap[rows_of]

@@ -7,7 +7,7 @@ import numpy as np
 
 from orderwatch import fields
 from orderwatch.arrays import Floats, Ints
-from orderwatch.orders import Record, order_names, python_values, text_column
+from orderwatch.orders import Record, python_values, text_column
 from orderwatch.scoring.features import SCALE, Feature
 from orderwatch.scoring.model import Model
 from orderwatch.scoring.signals import SIGNALS
@@ -86,7 +86,7 @@ def quoted_facts(measure: Measure, timeline: Timeline) -> dict[str, list[Any]]:
     """Return a measure's facts as plain values, with positions turned into lasting references."""
     facts = {name: np.nan_to_num(values).tolist() for name, values in measure.facts.items()}
     if "other" in facts:
-        facts["other"] = order_names(timeline.batch.orders.take(measure.facts["other"]))
+        facts["other"] = timeline.names(measure.facts["other"])
     if "line" in facts:
         places = measure.facts["line"]
         lines = timeline.batch.lines.take(places)
@@ -94,7 +94,7 @@ def quoted_facts(measure: Measure, timeline: Timeline) -> dict[str, list[Any]]:
         product = (description + " (" + sku + ")").fillna(sku).fillna(description).fillna("one product")
         facts["product"] = python_values(product)
         facts["product_key"] = timeline.product[places].tolist()
-        facts["line"] = (places - timeline.batch.line_bounds[timeline.owners[places]]).tolist()
+        facts["line"] = (places - timeline.line_bounds[timeline.owners[places]]).tolist()
     return facts
 
 

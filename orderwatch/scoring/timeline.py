@@ -1,18 +1,20 @@
 """Orders in time order, as the plain arrays that signals are computed from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from orderwatch import fields, money
 from orderwatch.arrays import Floats, Ints, Mask
-from orderwatch.orders import Batch, float_column, hash_text, mix, payment_failed, text_column
+from orderwatch.orders import Batch, float_column, hash_text, mix, order_names, payment_failed, text_column
 from orderwatch.scoring.identities import BUYER_FIELDS, DEPTH, country_code, identity_keys
+from orderwatch.scoring.past import CATEGORIES, NO_PAST, Lines, Past, joined_columns
 from orderwatch.scoring.windows import Runs, Windows
-from orderwatch.times import DAY
+from orderwatch.times import DAY, wall_clock
 
 
 class Sale(NamedTuple):
@@ -25,47 +27,87 @@ class Sale(NamedTuple):
 
 
 class Timeline:
-    """A batch sorted by time, with what is derived from it worked out once. Money is in whole units here."""
+    """A batch sorted by time, with what is derived from it worked out once. Money is in whole units here.
+
+    Any `past` takes the first positions. Its orders are blank but for what it holds, and have no lines here.
+    """
 
     def __init__(
-        self, batch: Batch, roles: Mapping[str, fields.Role], timezone: str, sales: Sequence[Sale] = ()
+        self,
+        batch: Batch,
+        roles: Mapping[str, fields.Role],
+        timezone: str,
+        sales: Sequence[Sale] = (),
+        past: Past = NO_PAST,
     ) -> None:
         order = batch.time_order()
         self.batch = batch if np.all(np.diff(order) > 0) else batch.take(order)
+        self.past = past
         # Where each order of the given batch went.
-        self.places = np.argsort(order)
+        self.places = np.argsort(order) + len(past)
         self.roles = roles
         self.timezone = timezone
+        self.times = np.concatenate([past.times, self.batch.times])
         self.sales = [sale for sale in sales if self._during(sale).any()]
-        self.times = self.batch.times
-        self.owners = self.batch.owners
-        self.total = self.amount("total")
-        self.keys = identity_keys(self.batch, roles)
+        self.owners = self.batch.owners + len(past)
+        self.total = self.padded(float_column(self.batch.orders, "total") / money.SCALE, "total")
+        self.keys = joined_columns([past.keys, identity_keys(self.batch, roles)], [len(past), len(batch)])
+        # What scenes have worked out for the whole timeline, and the norms that they did it by.
+        self.derived: tuple[object, dict[object, Any]] = (None, {})
         self._codes: dict[str, Ints] = {}
         self._runs: dict[str, Runs] = {}
         self._categories: dict[str, Ints] = {}
         self._numbers: dict[str, Floats] = {}
 
     def __len__(self) -> int:
-        return len(self.batch)
+        return len(self.times)
+
+    def as_past(self) -> Past:
+        """Return the batch's orders as later ones look back on them."""
+        own = slice(len(self.past), None)
+        columns = {"total": self.total, "failed": self.failed, "credit": self.credit}
+        columns |= {name: self.category(name) for name in CATEGORIES}
+        keys, filled = (
+            {name: each[own].copy() for name, each in part.items() if each[own].any()}
+            for part in (self.keys, columns)
+        )
+        return Past(self.batch.times, keys, filled, self.lines._replace(owners=self.batch.owners))
+
+    def padded(self, values: NDArray[Any], name: str = "", blank: Any = 0) -> NDArray[Any]:
+        """Return a value for each of the batch's orders as one for each position."""
+        if not len(self.past):
+            return values
+        known = self.past.columns.get(name)
+        return np.concatenate(
+            [np.full(len(self.past), blank, values.dtype) if known is None else known, values]
+        )
+
+    def names(self, rows: Ints) -> list[str]:
+        """Return the labels that people know some of the batch's orders by."""
+        return order_names(self.batch.orders.take(np.maximum(rows - len(self.past), 0)))
+
+    def column(self, field: str) -> Floats:
+        """Return a numeric field of the orders as it is stored, with NaN for blanks."""
+        return self.padded(float_column(self.batch.orders, field), blank=np.nan)
 
     def amount(self, field: str) -> Floats:
         """Return a money field of the orders, with NaN for blanks."""
-        return float_column(self.batch.orders, field) / money.SCALE
+        return self.column(field) / money.SCALE
 
     def number(self, field: str) -> Floats:
         """Return an extra column as numbers, with NaN for anything else."""
         if field not in self._numbers:
             codes, distinct = pd.factorize(text_column(self.batch.orders, field))
             numbers = pd.to_numeric(distinct.str.replace(",", "."), errors="coerce").to_numpy(np.float64)
-            self._numbers[field] = np.append(np.where(np.abs(numbers) < 1e30, numbers, np.nan), np.nan)[codes]
+            usable = np.append(np.where(np.abs(numbers) < 1e30, numbers, np.nan), np.nan)
+            self._numbers[field] = self.padded(usable[codes], blank=np.nan)
         return self._numbers[field]
 
     def category(self, field: str) -> Ints:
         """Return a key for each order's value of a text field, and 0 for blanks."""
         if field not in self._categories:
             spelling = country_code if field.endswith("_country") else _category
-            self._categories[field] = hash_text(text_column(self.batch.orders, field), "", spelling)
+            self._categories[field] = self.padded(_hashed(self.batch.orders, field, spelling), field)
         return self._categories[field]
 
     def key(self, field: str) -> Ints:
@@ -117,7 +159,7 @@ class Timeline:
         return used
 
     def _during(self, sale: Sale) -> Mask:
-        return (self.batch.times >= sale.starts_at) & (self.batch.times <= sale.ends_at)
+        return (self.times >= sale.starts_at) & (self.times <= sale.ends_at)
 
     @cached_property
     def person(self) -> Ints:
@@ -132,7 +174,7 @@ class Timeline:
     @cached_property
     def failed(self) -> Mask:
         """Whether the payment failed."""
-        return payment_failed(text_column(self.batch.orders, "status"))
+        return self.padded(payment_failed(text_column(self.batch.orders, "status")), "failed")
 
     @cached_property
     def failure_sources(self) -> Ints:
@@ -142,14 +184,14 @@ class Timeline:
     @cached_property
     def credit(self) -> Mask:
         """Whether this is a credit note: money or goods going back."""
-        returns = np.bincount(self.owners, self.quantity < 0, len(self)) > 0
-        return (self.total < 0) | ((self.total == 0) & returns)
+        total = self.total[len(self.past) :]
+        returns = np.bincount(self.batch.owners, self.quantity < 0, len(total)) > 0
+        return self.padded((total < 0) | ((total == 0) & returns), "credit")
 
     @cached_property
     def local_times(self) -> Ints:
         """When each order was placed, on the shop's wall clock."""
-        moments = pd.DatetimeIndex(self.times.astype("datetime64[us]"), tz="UTC")
-        return moments.tz_convert(self.timezone).tz_localize(None).asi8
+        return self.padded(wall_clock(self.batch.times, self.timezone))
 
     @cached_property
     def timed(self) -> Mask:
@@ -157,13 +199,28 @@ class Timeline:
         return self.local_times % DAY != 0
 
     @cached_property
+    def line_bounds(self) -> Ints:
+        """The order at position `i` owns the lines from `line_bounds[i]` up to `line_bounds[i + 1]`."""
+        return self.padded(self.batch.line_bounds)
+
+    @cached_property
+    def line_counts(self) -> Ints:
+        """How many lines each order has."""
+        return np.diff(self.line_bounds)
+
+    @cached_property
+    def lines(self) -> Lines:
+        """The lines in the form that the past has its own in."""
+        return Lines(self.owners, self.product, self.quantity, self.price)
+
+    @cached_property
     def product(self) -> Ints:
         """A key for each line's product: its SKU, or else its description."""
         lines = self.batch.lines
-        by_sku = hash_text(text_column(lines, "sku"), "", str.lower)
+        by_sku = _hashed(lines, "sku", str.lower)
         if by_sku.all():
             return by_sku
-        return np.where(by_sku != 0, by_sku, hash_text(text_column(lines, "description"), "", str.lower))
+        return np.where(by_sku != 0, by_sku, _hashed(lines, "description", str.lower))
 
     @cached_property
     def quantity(self) -> Floats:
@@ -179,7 +236,7 @@ class Timeline:
     def price(self) -> Floats:
         """Each line's unit price: as given, or from its amount, or from the total if it is the only line."""
         given = float_column(self.batch.lines, "unit_price") / money.SCALE
-        alone = np.diff(self.batch.line_bounds)[self.owners] == 1
+        alone = self.line_counts[self.owners] == 1
         added = np.nan_to_num(self.amount("shipping_fee")) + np.nan_to_num(self.amount("tax"))
         goods = (self.total + np.nan_to_num(self.amount("discount")) - added)[self.owners]
         amount = np.where(np.isnan(self.line_total) & alone, goods, self.line_total)
@@ -187,10 +244,14 @@ class Timeline:
 
     @cached_property
     def basket(self) -> Ints:
-        """A key that two orders share when they have the same lines and total."""
+        """A key that two orders share when they have the same lines and total, and 0 if nothing was paid."""
         baskets = mix(self.total.view(np.int64), self.category("currency"))
         np.add.at(baskets, self.owners, mix(self.product, np.nan_to_num(self.quantity).view(np.int64)))
-        return baskets
+        return np.where((self.total > 0) & ~self.failed, baskets, 0)
+
+
+def _hashed(frame: pd.DataFrame, name: str, spelling: Callable[[str], str]) -> Ints:
+    return hash_text(frame[name], "", spelling) if name in frame else np.zeros(len(frame), np.int64)
 
 
 def _category(text: str) -> str:

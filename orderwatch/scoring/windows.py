@@ -45,8 +45,7 @@ class Windows:
 
     def count(self, mask: Mask) -> Ints:
         """Count the orders for which the mask is true."""
-        running = np.concatenate([[0], np.cumsum(mask[self.index])])
-        return running[self.ends] - running[self.starts]
+        return _count(self.index, self.starts, self.ends, mask)
 
     def last_with(self, values: Ints) -> Ints:
         """Return the latest order with the same value as this one, or -1. Zero matches nothing."""
@@ -85,7 +84,7 @@ class Windows:
         return Windows(self.rows, np.concatenate([self.index, other.index]), starts, ends)
 
     def _at(self, places: Ints) -> Ints:
-        return np.where(self.sizes > 0, np.append(self.index, 0)[places], self.rows)
+        return np.where(self.sizes > 0, self.index.take(places, mode="clip"), self.rows)
 
 
 class Runs:
@@ -123,6 +122,15 @@ def _cut(index: Ints, starts: Ints, ends: Ints, times: Ints, earliest: Ints) -> 
                 high = middle
         cuts[i] = low
     return cuts
+
+
+@compiled
+def _count(index: Ints, starts: Ints, ends: Ints, mask: Mask) -> Ints:
+    counts = np.zeros(len(starts), np.int64)
+    for i in range(len(starts)):
+        for place in range(starts[i], ends[i]):
+            counts[i] += mask[index[place]]
+    return counts
 
 
 @compiled

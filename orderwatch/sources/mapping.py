@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any
 
-from babel.numbers import list_currencies
+lazy from babel.numbers import list_currencies
 
 from orderwatch.errors import InputError, suggestion
 from orderwatch.fields import LINE_FIELDS

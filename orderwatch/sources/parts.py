@@ -1,27 +1,22 @@
 """Regroup a large source's tables on disk, so that all the rows of one order are in the same part."""
 
-import pickle
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from tempfile import TemporaryFile
-from typing import IO
 
 import numpy as np
 import pandas as pd
 
 from orderwatch.arrays import Ints
 from orderwatch.sources.table import Table
+from orderwatch.spool import Spool
 
 
 class Parts:
-    """Each order goes to the part where it first appears. Memory holds one part, and 12 bytes an order.
-
-    What is pickled here is this process's own, in a file that has no name.
-    """
+    """Each order goes to the part where it first appears. Memory holds one part, and 12 bytes an order."""
 
     def __init__(self, tables: Iterable[Table], keys_of: Callable[[Table], Ints | None]) -> None:
         self.columns: dict[str, None] = {}
-        self._spool: IO[bytes] | None = None
+        self._spool = Spool[Table]()
         self._pieces: list[list[Table | int]] = []
         self._keys, self._homes = np.zeros(0, np.int64), np.zeros(0, np.int32)
         self._last_home, waiting = 0, None
@@ -53,14 +48,13 @@ class Parts:
 
     def close(self) -> None:
         """Free the disk space."""
-        if self._spool:
-            self._spool.close()
+        self._spool.close()
 
     def _add(self, table: Table, keys: Ints | None) -> None:
         number = len(self._pieces)
         self._pieces.append([])
         if keys is None:
-            self._pieces[number].append(self._saved(table))
+            self._pieces[number].append(self._spool.save(table))
             return
         places = np.searchsorted(self._keys, keys)
         known = (np.append(self._keys, 0)[places] == keys) & (keys != 0)
@@ -71,22 +65,12 @@ class Parts:
         fresh = np.sort(pd.unique(keys[~known & (keys != 0)]))
         at = np.searchsorted(self._keys, fresh)
         self._keys, self._homes = np.insert(self._keys, at, fresh), np.insert(self._homes, at, number)
-        self._pieces[number].append(self._saved(replace(table, cells=table.cells[homes == number])))
+        self._pieces[number].append(self._spool.save(replace(table, cells=table.cells[homes == number])))
         for home in np.setdiff1d(homes, [number]).tolist():
             cells = table.cells[homes == home]
             self._pieces[home].append(
-                self._saved(Table(cells, texts=table.texts and table.text_of(cells.index)))
+                self._spool.save(Table(cells, texts=table.texts and table.text_of(cells.index)))
             )
 
-    def _saved(self, table: Table) -> int:
-        self._spool = self._spool or TemporaryFile()  # noqa: SIM115
-        offset = self._spool.seek(0, 2)
-        pickle.dump(table, self._spool, pickle.HIGHEST_PROTOCOL)
-        return offset
-
     def _loaded(self, piece: Table | int) -> Table:
-        if isinstance(piece, Table):
-            return piece
-        assert self._spool
-        self._spool.seek(piece)
-        return pickle.load(self._spool)
+        return piece if isinstance(piece, Table) else self._spool.load(piece)

@@ -7,7 +7,6 @@ import numpy as np
 
 from orderwatch import fields
 from orderwatch.arrays import Floats, Ints, Mask
-from orderwatch.orders import order_names
 from orderwatch.scoring.model import Model
 from orderwatch.scoring.profiles import FAMILIES, ODD_LINE, STRENGTHS
 from orderwatch.scoring.signals.products import price_points
@@ -98,11 +97,11 @@ class Cases:
 
     def names(self) -> list[str]:
         """Return the labels that people know the orders by."""
-        return order_names(self.timeline.batch.orders.take(self.rows))
+        return self.timeline.names(self.rows)
 
     def _of_odd_lines(self, field: str) -> Ints:
         timeline, keys = self.timeline, np.zeros(len(self), np.int64)
-        odd, bounds = self.profiles[:, ODD_LINE].astype(np.int64), timeline.batch.line_bounds
+        odd, bounds = self.profiles[:, ODD_LINE].astype(np.int64), timeline.line_bounds
         lines = bounds[self.rows] + odd - 1
         known = (odd > 0) & (lines < bounds[self.rows + 1])
         products, prices = timeline.product[lines[known]], timeline.price[lines[known]]

@@ -20,12 +20,15 @@ _SOFT_FROM = 3.0
 
 
 class Scene:
-    """Some rows of a timeline, seen against a model's norms. Plain properties cover the whole timeline."""
+    """Some rows of a timeline, seen against a model's norms."""
 
     def __init__(self, timeline: Timeline, norms: Norms, rows: Ints) -> None:
         self.timeline = timeline
         self.norms = norms
         self.rows = rows
+        if timeline.derived[0] is not norms:
+            timeline.derived = norms, {}
+        self._everywhere = timeline.derived[1]
         self._shared: dict[object, Any] = {}
 
     def shared[Result](self, compute: Callable[..., Result], *arguments: str) -> Result:
@@ -34,24 +37,26 @@ class Scene:
             self._shared[compute, arguments] = compute(self, *arguments)
         return self._shared[compute, arguments]
 
-    @cached_property
+    def everywhere[Result](self, compute: Callable[..., Result], *arguments: object) -> Result:
+        """Like `shared`, for what covers the whole timeline, and so is the same in each of its scenes."""
+        if (compute, arguments) not in self._everywhere:
+            self._everywhere[compute, arguments] = compute(self, *arguments)
+        return self._everywhere[compute, arguments]
+
+    @property
     def sale(self) -> Mask:
         """False for credit notes, and for stock adjustments: nothing paid and, unusually, no buyer."""
-        timeline = self.timeline
-        names_buyers = self.norms["buyers"].values[0, 0] > 0
-        return ~timeline.credit & ~((timeline.total == 0) & ~timeline.has_buyer & names_buyers)
+        return self.everywhere(_sale)
 
-    @cached_property
+    @property
     def channel(self) -> Ints:
         """Each order's channel, or the shop's main one where its own is too small to have norms."""
-        channels, own = self.norms["channels"], self.timeline.category("channel")
-        main = channels.keys[channels.values[0].argmax()] if len(channels.keys) else 0
-        return np.where(np.isnan(channels.get(own)[0]), main, own)
+        return self.everywhere(_channel)
 
-    @cached_property
+    @property
     def market(self) -> Ints:
         """A key for each order's currency and channel, which amounts are only ever compared within."""
-        return mix(self.timeline.category("currency"), self.channel)
+        return self.everywhere(_market)
 
     @cached_property
     def history(self) -> Windows:
@@ -62,6 +67,21 @@ class Scene:
     def has_customer(self) -> Mask:
         """Whether each row says who its customer is."""
         return self.timeline.person[self.rows] != 0
+
+
+def _sale(scene: Scene) -> Mask:
+    timeline, names_buyers = scene.timeline, scene.norms["buyers"].values[0, 0] > 0
+    return ~timeline.credit & ~((timeline.total == 0) & ~timeline.has_buyer & names_buyers)
+
+
+def _channel(scene: Scene) -> Ints:
+    channels, own = scene.norms["channels"], scene.timeline.category("channel")
+    main = channels.keys[channels.values[0].argmax()] if len(channels.keys) else 0
+    return np.where(np.isnan(channels.get(own)[0]), main, own)
+
+
+def _market(scene: Scene) -> Ints:
+    return mix(scene.timeline.category("currency"), scene.channel)
 
 
 @dataclass(frozen=True)

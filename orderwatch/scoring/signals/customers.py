@@ -4,8 +4,9 @@ import numpy as np
 
 from orderwatch import fields
 from orderwatch.arrays import Floats, Ints
-from orderwatch.orders import Record, float_column
+from orderwatch.orders import Record
 from orderwatch.scoring.lookup import Groups, Lookup
+from orderwatch.scoring.past import WHOLE_WITHIN
 from orderwatch.scoring.signals.base import (
     Facts,
     Measure,
@@ -31,7 +32,6 @@ class Duplicate(Signal):
     code, family, unit = "duplicate", "duplicate", 0.1
     title = "Double submit"
     explains = ("pace",)
-    _WITHIN = 15 * MINUTE
 
     def subjects(self, timeline: Timeline) -> list[str]:
         return [""] if timeline.has_buyer.any() else []
@@ -47,10 +47,9 @@ class Duplicate(Signal):
 
 def find_duplicates(timeline: Timeline, rows: Ints) -> Measure:
     """Measure how closely each row repeats an earlier order. This needs no model."""
-    baskets = np.where((timeline.total > 0) & ~timeline.failed, timeline.basket, 0)
 
     def last_alike(windows: Windows) -> Ints:
-        return windows.within(timeline.times, Duplicate._WITHIN).last_with(baskets)
+        return windows.within(timeline.times, WHOLE_WITHIN).last_with(timeline.basket)
 
     other = last_alike(timeline.customer_history(rows))
     for name in timeline.keys.keys() & {"card_id", "phone", "shipping_address"}:
@@ -62,8 +61,8 @@ def find_duplicates(timeline: Timeline, rows: Ints) -> Measure:
     # With dates alone, two orders on one day may have been hours apart.
     repeated = (other >= 0) & (timeline.timed[rows] | (gap > 0))
     # Equal totals alone are weaker evidence than equal lines.
-    certainty = np.where(np.diff(timeline.batch.line_bounds)[rows] > 0, 1.0, 0.7)
-    values = np.where(repeated, certainty * (2 - gap / Duplicate._WITHIN), 0.0)
+    certainty = np.where(timeline.line_counts[rows] > 0, 1.0, 0.7)
+    values = np.where(repeated, certainty * (2 - gap / WHOLE_WITHIN), 0.0)
     return Measure(values, {"other": other, "gap": gap})
 
 
@@ -114,7 +113,7 @@ class YoungAccount(Signal):
         return f"Account created {age} before the order; accounts are usually {usual} old"
 
     def _ages(self, timeline: Timeline) -> Floats:
-        ages = timeline.times - float_column(timeline.batch.orders, "account_created_at")
+        ages = timeline.times - timeline.column("account_created_at")
         return np.where(ages >= 0, ages, np.nan)
 
 

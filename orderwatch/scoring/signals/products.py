@@ -3,9 +3,10 @@
 import numpy as np
 
 from orderwatch.arrays import Floats, Ints, Mask
-from orderwatch.orders import Record, mix, spans
+from orderwatch.orders import Record, mix
 from orderwatch.scoring.identities import DEPTH
 from orderwatch.scoring.lookup import Groups, Lookup, repeats
+from orderwatch.scoring.past import Lines
 from orderwatch.scoring.signals.base import (
     Facts,
     Measure,
@@ -29,6 +30,8 @@ _LINES_A_DAY = 3
 _MATERIAL_SHARE = 0.3
 _WORTH_BONUS = 0.15
 _QUARTILE_TO_SIGMA = 1 / 0.6745
+_LEAST_QUANTITY_SPREAD = 0.6
+_BLOCK_LINES = 200_000
 
 
 class _LineSignal(Signal):
@@ -45,27 +48,32 @@ def _typical(scene: Scene) -> Mask:
     """Pick the lines that norms are learned from: a few for each product, market and day."""
     timeline = scene.timeline
     days = periods_of(timeline.times)[timeline.owners]
-    sold = scene.shared(_sold)
-    return sold & (repeats(mix(scene.shared(_priced_as), days) * sold) < _LINES_A_DAY)
+    sold = _sold(scene)
+    return sold & (repeats(mix(scene.everywhere(_priced_as), days) * sold) < _LINES_A_DAY)
 
 
 def _priced_as(scene: Scene) -> Ints:
     return mix(scene.timeline.product, scene.market[scene.timeline.owners])
 
 
+def _highest(scene: Scene, owners: Ints, values: Floats) -> Floats:
+    """Return each order's highest line value, or NaN."""
+    highest = np.full(len(scene.timeline), np.nan)
+    np.fmax.at(highest, owners, np.where(scene.sale[owners], values, np.nan))
+    return highest
+
+
 def _worst_lines(scene: Scene, values: Floats) -> tuple[Floats, Ints]:
-    """Return each order's highest line value, or NaN, and for each row where that line is."""
-    timeline = scene.timeline
-    highest = np.full(len(timeline), np.nan)
-    np.fmax.at(highest, timeline.owners, np.where(scene.sale[timeline.owners], values, np.nan))
-    lines = np.full(len(timeline), -1)
-    tops = np.flatnonzero(values == highest[timeline.owners])[::-1]
-    lines[timeline.owners[tops]] = tops
-    return highest, lines[scene.rows]
+    """Return each order's highest line value, or NaN, and where that line is, or -1."""
+    owners = scene.timeline.owners
+    highest, lines = _highest(scene, owners, values), np.full(len(scene.timeline), -1)
+    tops = np.flatnonzero(values == highest[owners])[::-1]
+    lines[owners[tops]] = tops
+    return highest, lines
 
 
 def _of_lines(values: Floats, lines: Ints) -> Floats:
-    return np.append(values, np.nan)[lines]
+    return np.where(lines >= 0, values[lines], np.nan) if len(values) else np.full(len(lines), np.nan)
 
 
 class HighQuantity(_LineSignal):
@@ -74,11 +82,10 @@ class HighQuantity(_LineSignal):
     code, family, unit = "quantity_high", "quantity", 0.35
     title = "Large quantity"
     explains = ("total",)
-    _LEAST_SPREAD = 0.6
 
     def learn(self, scene: Scene, subject: str) -> Norms:
         timeline = scene.timeline
-        used = scene.shared(_typical) & (timeline.quantity > 0)
+        used = scene.everywhere(_typical) & (timeline.quantity > 0)
         channel, value = scene.channel[timeline.owners][used], np.log(timeline.quantity[used])
         tables = {}
         for name, keys in (("quantities", mix(timeline.product[used], channel)), ("any quantity", channel)):
@@ -87,28 +94,14 @@ class HighQuantity(_LineSignal):
         return tables
 
     def measure(self, scene: Scene, subject: str) -> Measure:
-        timeline, rows = scene.timeline, scene.rows
-        channel = scene.channel[timeline.owners]
-        own, shop = (
-            scene.norms["quantities"].get(mix(timeline.product, channel)),
-            scene.norms["any quantity"].get(channel),
-        )
-        # One line is taken off, since it may be the very line that is being judged.
-        count = np.nan_to_num(own[0] - 1)
-        spread = np.maximum(shrunk(own[3] - own[2], count, shop[3] - shop[2], 10) / 0.84, self._LEAST_SPREAD)
-        above = (logged(timeline.quantity) - shrunk(own[2], count, shop[2], 2)) / spread
-        # Between two odd quantities, the one that is worth more matters more.
-        worth = logged(timeline.quantity * np.fmax(scene.shared(_usual_prices), 0)) - _usual_totals(scene)
-        above *= 1 + _WORTH_BONUS * np.fmax(worth, 0)
-        highest, lines = _worst_lines(scene, above)
-
-        settled = scene.history.older_than(timeline.times, DAY)
-        orders, habit, _ = settled.quantiles(np.where(timeline.failed, np.nan, highest), scene.channel)
+        highest, worst, habits, low, high = scene.everywhere(_quantities)
+        settled, lines = scene.history.older_than(scene.timeline.times, DAY), worst[scene.rows]
+        orders, habit, _ = settled.quantiles(habits, scene.channel)
         excused = shrunk(np.maximum(habit - 1, 0), orders, 0, 0.5)
-        low, _, high = np.exp(np.where(count >= 5, own[1:], shop[1:]))
-        facts = {"actual": timeline.quantity, "low": low, "usual": high}
+        facts = {"actual": scene.timeline.quantity, "low": low, "usual": high}
         return Measure(
-            highest[rows] - excused, {"line": lines} | {k: _of_lines(v, lines) for k, v in facts.items()}
+            highest[scene.rows] - excused,
+            {"line": lines} | {k: _of_lines(v, lines) for k, v in facts.items()},
         )
 
     def word(self, facts: Facts, order: Record) -> str:
@@ -117,15 +110,39 @@ class HighQuantity(_LineSignal):
         return f"Quantity {number(facts['actual'])} of {facts['product']}; usually {usual}"
 
 
-def _usual_totals(scene: Scene) -> Floats:
-    """Return, for each line, the logged median total in its order's market."""
-    return scene.norms["totals"].get(scene.market)[0][scene.timeline.owners]
+def _quantities(scene: Scene) -> tuple[Floats, Ints, Floats, Floats, Floats]:
+    """Return each order's worst line with its place, that as a habit, and each line's usual range."""
+    timeline = scene.timeline
+    above, usual = _quantity_gaps(scene, timeline.lines)
+    highest, worst = _worst_lines(scene, above)
+    habits = np.where(timeline.failed, np.nan, highest)
+    for start in range(0, len(timeline.past.lines.owners), _BLOCK_LINES):
+        lines = timeline.past.lines.take(slice(start, start + _BLOCK_LINES))
+        gaps = np.where(timeline.failed[lines.owners], np.nan, _quantity_gaps(scene, lines)[0])
+        habits = np.fmax(habits, _highest(scene, lines.owners, gaps))
+    return highest, worst, habits, np.exp(usual[0]), np.exp(usual[2])
 
 
-def _usual_prices(scene: Scene) -> Floats:
-    """Return each line's usual price, or its own where the product has none."""
-    usual = np.exp(scene.norms["prices"].get(scene.shared(_priced_as))[0])
-    return np.where(np.isnan(usual), scene.timeline.price, usual)
+def _quantity_gaps(scene: Scene, lines: Lines) -> tuple[Floats, Floats]:
+    """Return how many spreads each quantity lies above its product's, and the logged usual quantiles."""
+    channel, market = scene.channel[lines.owners], scene.market[lines.owners]
+    own, shop = (
+        scene.norms["quantities"].get(mix(lines.product, channel)),
+        scene.norms["any quantity"].get(channel),
+    )
+    # One line is taken off, since it may be the very line that is being judged.
+    count = np.nan_to_num(own[0] - 1)
+    spread = np.maximum(shrunk(own[3] - own[2], count, shop[3] - shop[2], 10) / 0.84, _LEAST_QUANTITY_SPREAD)
+    above = (logged(lines.quantity) - shrunk(own[2], count, shop[2], 2)) / spread
+    # Between two odd quantities, the one that is worth more matters more.
+    usual = np.exp(scene.norms["prices"].get(mix(lines.product, market))[0])
+    price = np.fmax(np.where(np.isnan(usual), lines.price, usual), 0)
+    worth = logged(lines.quantity * price) - scene.norms["totals"].get(market)[0]
+    return above * (1 + _WORTH_BONUS * np.fmax(worth, 0)), np.where(count >= 5, own[1:], shop[1:])
+
+
+def _worst_prices(scene: Scene, sign: int) -> tuple[Floats, Ints]:
+    return _worst_lines(scene, sign * scene.everywhere(_price_gaps)[0])
 
 
 def _price_gaps(scene: Scene) -> tuple[Floats, Floats]:
@@ -133,13 +150,14 @@ def _price_gaps(scene: Scene) -> tuple[Floats, Floats]:
 
     A gap counts for less when the money at stake is small for this shop, as with a free sample.
     """
-    timeline, keys = scene.timeline, scene.shared(_priced_as)
+    timeline, keys = scene.timeline, scene.everywhere(_priced_as)
     median, down, up = scene.norms["prices"].get(keys)
     usual = np.exp(median)
     gap = np.log(np.where(timeline.price <= 0, usual / 10, timeline.price)) - median
-    gap -= np.clip(gap, np.log(timeline.sale_factor)[timeline.owners], 0)
+    gap -= np.clip(gap, np.log(timeline.sale_factor[timeline.owners]), 0)
     at_stake = np.abs((timeline.price - usual) * np.nan_to_num(timeline.quantity, nan=1))
-    gap *= np.sqrt(np.fmin(at_stake / (_MATERIAL_SHARE * np.exp(_usual_totals(scene))), 1))
+    usual_totals = np.exp(scene.norms["totals"].get(scene.market[timeline.owners])[0])
+    gap *= np.sqrt(np.fmin(at_stake / (_MATERIAL_SHARE * usual_totals), 1))
     established = np.isfinite(scene.norms["established prices"].get(price_points(keys, timeline.price))[0])
     gap = softened(gap / np.where(gap < 0, down, up))
     # A negative price is a discount written as a line.
@@ -163,8 +181,8 @@ class LowPrice(_LineSignal):
 
     def learn(self, scene: Scene, subject: str) -> Norms:
         timeline = scene.timeline
-        used = scene.shared(_typical) & (timeline.price >= 0)
-        keys, prices = scene.shared(_priced_as)[used], timeline.price[used]
+        used = scene.everywhere(_typical) & (timeline.price >= 0)
+        keys, prices = scene.everywhere(_priced_as)[used], timeline.price[used]
         days = timeline.times[timeline.owners][used] // DAY
         return {
             "prices": self._spreads(keys, prices),
@@ -172,8 +190,8 @@ class LowPrice(_LineSignal):
         }
 
     def measure(self, scene: Scene, subject: str) -> Measure:
-        gaps, usual = scene.shared(_price_gaps)
-        highest, lines = _worst_lines(scene, self._SIGN * gaps)
+        highest, worst = scene.everywhere(_worst_prices, self._SIGN)
+        usual, lines = scene.everywhere(_price_gaps)[1], worst[scene.rows]
         facts = {
             "line": lines,
             "quantity": _of_lines(scene.timeline.quantity, lines),
@@ -234,13 +252,13 @@ class ManyLines(_LineSignal):
     explains = ("total",)
 
     def learn(self, scene: Scene, subject: str) -> Norms:
-        sizes = np.diff(scene.timeline.batch.line_bounds)
+        sizes = scene.timeline.line_counts
         used = scene.sale & (sizes > 0)
         groups = Groups(scene.channel[used])
         return {"baskets": Lookup.of(groups.keys, *groups.quantiles(sizes[used], 0.5))}
 
     def measure(self, scene: Scene, subject: str) -> Measure:
-        sizes = np.where(scene.sale, np.diff(scene.timeline.batch.line_bounds), 0)[scene.rows]
+        sizes = (scene.timeline.line_counts * scene.sale)[scene.rows]
         usual = scene.norms["baskets"].get(scene.channel[scene.rows])[0]
         return Measure(logged(sizes / (usual + 1)), {"actual": sizes, "usual": usual})
 
@@ -261,24 +279,29 @@ class ProductRush(_LineSignal):
         return {"product shares": Lookup.of(groups.keys, shares, keep=groups.counts >= 10)}
 
     def measure(self, scene: Scene, subject: str) -> Measure:
-        timeline, bounds = scene.timeline, scene.timeline.batch.line_bounds
-        once = _once_an_order(scene)
-        codes = Groups(timeline.product).codes
-        # Sorted by product and then order, a product's lines in the latest orders are one stretch.
-        marks = codes * (len(timeline) + DEPTH) + timeline.owners
-        ordered = np.sort(marks[once])
-        lines = spans(bounds[scene.rows], bounds[scene.rows + 1])[0]
-        count, usual = np.zeros(len(marks)), scene.norms["product shares"].get(timeline.product)[0]
-        count[lines] = np.searchsorted(ordered, marks[lines]) - np.searchsorted(ordered, marks[lines] - DEPTH)
-        highest, worst = _worst_lines(scene, excess_surprise(count, 1 + DEPTH * usual))
+        highest, worst, count, usual = scene.everywhere(_rushes)
+        lines = worst[scene.rows]
         return Measure(
-            (highest * ~timeline.on_sale)[scene.rows],
-            {"line": worst, "actual": _of_lines(count, worst), "usual": _of_lines(usual, worst)},
+            highest[scene.rows] * ~scene.timeline.on_sale[scene.rows],
+            {"line": lines, "actual": _of_lines(count, lines), "usual": _of_lines(usual, lines)},
         )
 
     def word(self, facts: Facts, order: Record) -> str:
         latest = f"{facts['actual']:.0f} of the last {DEPTH} orders"
         return f"Rush on product {facts['product']}: in {latest}; usually in {share(facts['usual'])}"
+
+
+def _rushes(scene: Scene) -> tuple[Floats, Ints, Floats, Floats]:
+    """Return each order's worst line with its place, and each line's count of late and usual share."""
+    timeline = scene.timeline
+    # Sorted by product and then order, a product's lines in the latest orders are one stretch.
+    marks = Groups(timeline.product).codes * (len(timeline) + DEPTH) + timeline.owners
+    ordered, usual = (
+        np.sort(marks[_once_an_order(scene)]),
+        scene.norms["product shares"].get(timeline.product)[0],
+    )
+    count = (np.searchsorted(ordered, marks) - np.searchsorted(ordered, marks - DEPTH)).astype(np.float64)
+    return *_worst_lines(scene, excess_surprise(count, 1 + DEPTH * usual)), count, usual
 
 
 def _once_an_order(scene: Scene) -> Mask:

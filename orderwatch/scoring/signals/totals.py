@@ -46,8 +46,8 @@ def _spend(scene: Scene) -> Spend:
     rows, timeline = scene.rows, scene.timeline
     usual, down, up = scene.norms["totals"].get(scene.market[rows])
     settled = scene.history.older_than(timeline.times, DAY)
-    value = logged(np.where(scene.sale, timeline.total, np.nan))[rows]
-    return Spend(value, usual, down, up, *settled.quantiles(_paid(scene), scene.market))
+    value = logged(np.where(scene.sale[rows], timeline.total[rows], np.nan))
+    return Spend(value, usual, down, up, *settled.quantiles(scene.everywhere(_paid), scene.market))
 
 
 def above_own_spend(scene: Scene) -> Floats:
@@ -87,7 +87,7 @@ class HighTotal(Signal):
     title = "Large total"
 
     def learn(self, scene: Scene, subject: str) -> Norms:
-        return {"totals": _spreads(scene.market, _paid(scene))}
+        return {"totals": _spreads(scene.market, scene.everywhere(_paid))}
 
     def measure(self, scene: Scene, subject: str) -> Measure:
         spend = scene.shared(_spend)

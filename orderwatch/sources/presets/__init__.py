@@ -10,13 +10,13 @@ from importlib.resources import files
 from typing import Any
 from zoneinfo import available_timezones
 
-import pandas as pd
+lazy import pandas as pd
 
 from orderwatch import fields, money
 from orderwatch.fields import Role
 from orderwatch.sources.mapping import LINES, name_key
-from orderwatch.sources.numbers import NumberColumn
-from orderwatch.sources.table import Table, text_frame
+lazy from orderwatch.sources.numbers import NumberColumn
+lazy from orderwatch.sources.table import Table, text_frame
 
 OWN = "orderwatch"
 # The platforms whose orders may also be among Stripe's charges.
