@@ -1,7 +1,7 @@
 """The one way hot loops are compiled, and run beside other work."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial, wraps
 from typing import Any
@@ -33,9 +33,9 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def ahead[Item, Result](work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def ahead[Item, Result](work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Like `map`, but each result is worked out in a thread while the one before it is being used."""
-    if len(items) < 2:
+    if isinstance(items, Sized) and len(items) < 2:
         yield from map(work, items)
         return
     with ThreadPoolExecutor(1) as thread:

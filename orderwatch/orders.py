@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ _DTYPES = {
     "order": "int64",
     "pk": "Int64",
     "version": "Int64",
+    "received_at": "Int64",
 }
 _ALWAYS = ("store", "order_id", "placed_at", "total")
 _TEXT = pd.StringDtype("pyarrow", np.nan)
@@ -47,7 +48,7 @@ class Batch:
     def from_records(cls, records: Sequence[Mapping[str, Any]]) -> Batch:
         """Build a batch from a mapping per order, with its lines as a list under `lines`."""
         if not records:
-            return cls(*(frame.copy(deep=False) for frame in _empty_frames()))
+            return NO_ORDERS
         lines = [
             {**line, "order": position}
             for position, record in enumerate(records)
@@ -60,7 +61,7 @@ class Batch:
         """Join batches end to end."""
         parts = [batch for batch in batches if len(batch)]
         if len(parts) < 2:
-            return parts[0] if parts else cls.from_records([])
+            return parts[0] if parts else NO_ORDERS
         offsets = np.cumsum([0, *map(len, parts[:-1])])
         orders = pd.concat([part.orders for part in parts], ignore_index=True)
         if not any(len(part.lines) for part in parts):
@@ -71,17 +72,17 @@ class Batch:
     @cached_property
     def owners(self) -> Ints:
         """The position of each line's order."""
-        return self.lines["order"].to_numpy(np.int64)
+        return self.lines["order"].to_numpy(np.int64) if len(self.lines) else np.zeros(0, np.int64)
 
     @cached_property
     def line_bounds(self) -> Ints:
         """Order `i` owns the lines from `line_bounds[i]` up to `line_bounds[i + 1]`."""
         return np.searchsorted(self.owners, np.arange(len(self) + 1))
 
-    @cached_property
+    @property
     def times(self) -> Ints:
         """When each order was placed."""
-        return self.orders["placed_at"].to_numpy(np.int64)
+        return self.whole_numbers("placed_at")
 
     def whole_numbers(self, name: str) -> Ints:
         """Return a column of the orders that has no blanks, such as their keys. It is converted once."""
@@ -93,7 +94,7 @@ class Batch:
     def take(self, positions: Ints) -> Batch:
         """Return the orders at the given positions, in that order."""
         if len(positions) == len(self) and np.array_equal(positions, np.arange(len(self))):
-            return Batch(self.orders.copy(deep=False), self.lines)
+            return self
         if not len(self.lines):
             return Batch(_taken(self.orders, positions), self.lines)
         rows, owners = spans(self.line_bounds[positions], self.line_bounds[positions + 1])
@@ -239,11 +240,6 @@ def _taken(frame: pd.DataFrame, positions: Ints) -> pd.DataFrame:
     return taken
 
 
-@cache
-def _empty_frames() -> tuple[pd.DataFrame, pd.DataFrame]:
-    return _frame([], _ALWAYS), _frame([], ("order",))
-
-
 def _frame(records: Sequence[Mapping[str, Any]], required: Sequence[str]) -> pd.DataFrame:
     names = dict.fromkeys([*required, *(name for record in records for name in record if name != "lines")])
     columns = {name: typed_column(name, [record.get(name) for record in records]) for name in names}
@@ -254,3 +250,6 @@ def _records(frame: pd.DataFrame) -> list[Record]:
     names = list(frame.columns)
     rows = zip(*(python_values(frame[name]) for name in names), strict=True)
     return [{n: value for n, value in zip(names, row, strict=True) if value is not None} for row in rows]
+
+
+NO_ORDERS = Batch(_frame([], _ALWAYS), _frame([], ("order",)))

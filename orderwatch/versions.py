@@ -10,6 +10,7 @@ import pyarrow as pa
 from orderwatch import fields
 from orderwatch.arrays import Ints
 from orderwatch.orders import (
+    NO_ORDERS,
     Batch,
     Record,
     arrow_text,
@@ -60,8 +61,7 @@ def reconcile(stored: Batch, incoming: Batch) -> Changes:
     # Two stores' orders with one id only take the slower way below.
     contested = (np.bincount(codes) > 1)[codes[len(stored) :]]
     if not contested.any():
-        nothing = Batch.from_records([])
-        return Changes(incoming, nothing, nothing)
+        return Changes(incoming, NO_ORDERS, NO_ORDERS)
 
     before = {(record["store"], record["order_id"]): record for record in stored.records()}
     after: dict[tuple[str, str], Record] = {}

@@ -43,6 +43,9 @@ class _List(TypeDecorator[list[Any]]):
         return "{" + ",".join(map(_array_item, value)) + "}"
 
 
+_LIST = _List()
+
+
 def _array_item(value: int | str) -> str:
     return (
         '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"' if isinstance(value, str) else str(value)
@@ -68,15 +71,26 @@ def _array_rows(element: _Numbers, compiler: Any, **options: Any) -> str:
     return f"(SELECT unnest({array}) AS value)"
 
 
-def listed(values: Iterable[int]) -> TableValuedAlias:
+def listed(values: Iterable[int], name: str | None = None) -> TableValuedAlias:
     """Return any count of numbers as a table with the one column `value`, bound as a single parameter."""
-    return _Numbers(bindparam(None, list(values), _List())).table_valued("value")
+    return _Numbers(bindparam(name, list(values), _LIST)).table_valued("value")
 
 
 def among(column: ColumnElement[Any], values: Iterable[int | str]) -> ColumnElement[bool]:
     """Return `column IN (values)`, with no limit on their number."""
-    rows = (_Texts if isinstance(column.type, Text) else _Numbers)(bindparam(None, list(values), _List()))
-    return column.in_(select(rows.table_valued("value").c.value))
+    rows = (_Texts if isinstance(column.type, Text) else _Numbers)(bindparam(None, list(values), _LIST))
+    return column.bool_op("IN")(_Values(rows))
+
+
+class _Values(FunctionElement[Any]):
+    """A subquery that is ten times as quick to build as a `select`."""
+
+    name, inherit_cache = "values_of", True
+
+
+@compiles(_Values)
+def _subquery(element: _Values, compiler: Any, **options: Any) -> str:
+    return f"(SELECT value FROM {compiler.process(element.clauses, **options)} AS listed)"
 
 
 def contains_text(column: ColumnElement[str], text: str) -> ColumnElement[bool]:

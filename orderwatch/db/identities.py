@@ -1,12 +1,15 @@
 """The index of orders by hashed identity."""
 
 from collections.abc import Iterable, Mapping
+from functools import cache
 from itertools import product
 from typing import Any
 
 import numpy as np
 from sqlalchemy import (
+    BigInteger,
     ColumnElement,
+    CompoundSelect,
     Connection,
     Select,
     bindparam,
@@ -61,18 +64,25 @@ def orders_under(connection: Connection, keys: Iterable[int]) -> list[int]:
 
 def sharing_before(keys: Iterable[int], before: int, depth: int, since: int = 0) -> ColumnElement[bool]:
     """Return the condition for at least the latest `depth` orders under each identity, and any that tie."""
-    wanted, earlier = listed(keys), _EARLIER.c
+    given = {"wanted": list(keys), "since": since, "until": before - 1, "skipped": depth - 1}
+    return tables.orders.c.pk.in_(_sharing().params(given))
+
+
+@cache
+def _sharing() -> CompoundSelect[Any]:
+    wanted, earlier = listed((), "wanted"), _EARLIER.c
+    since, until, skipped = (bindparam(name, 0, BigInteger) for name in ("since", "until", "skipped"))
 
     def latest(part: int) -> Select[Any]:
         start = select(earlier.placed_at).where(earlier.part == part, earlier.key == wanted.c.value)
-        start = start.where(earlier.placed_at.between(since, before - 1)).order_by(earlier.placed_at.desc())
-        first = func.coalesce(start.offset(depth - 1).limit(1).correlate(wanted).scalar_subquery(), since)
+        start = start.where(earlier.placed_at.between(since, until)).order_by(earlier.placed_at.desc())
+        first = func.coalesce(start.offset(skipped).limit(1).correlate(wanted).scalar_subquery(), since)
         own = (_IDENTITIES.part == part) & (_IDENTITIES.key == wanted.c.value)
         # An outer join, as SQLite would otherwise go through the whole part for the keys.
-        joined = wanted.outerjoin(tables.identities, own & _IDENTITIES.placed_at.between(first, before - 1))
+        joined = wanted.outerjoin(tables.identities, own & _IDENTITIES.placed_at.between(first, until))
         return select(_IDENTITIES.order_pk).select_from(joined)
 
-    return tables.orders.c.pk.in_(union_all(*map(latest, _PARTS)))
+    return union_all(*map(latest, _PARTS))
 
 
 def sharing_around(connection: Connection, keys: Iterable[int], moment: int, depth: int) -> list[int]:

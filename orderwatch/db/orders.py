@@ -28,7 +28,7 @@ from orderwatch.db.dialect import among, execute_many, fetch_columns, insert_man
 from orderwatch.db.history import pending_among
 from orderwatch.db.marks import find_mark, reserve_keys, set_mark
 from orderwatch.db.tables import AnyRow
-from orderwatch.orders import Batch, Record, distinct_texts, python_values, typed_column
+from orderwatch.orders import NO_ORDERS, Batch, Record, distinct_texts, python_values, typed_column
 
 _ORDERS, _LINES = tables.orders.c, tables.lines.c
 _LOADED = ("pk", "version", *fields.ORDER_FIELDS, "extras")
@@ -43,15 +43,15 @@ def load_orders(connection: Connection, where: ColumnElement[bool], *more: str) 
     columns = (_ORDERS[name] for name in (*_LOADED, *more) if name in filled or name in more)
     orders = _frame(connection, select(*columns).where(where))
     if orders.empty:
-        return Batch.from_records([])
+        return NO_ORDERS
     if not orders["pk"].is_monotonic_increasing:
         orders = orders.sort_values("pk", ignore_index=True)
     if _HAS_LINES not in filled:
-        return Batch(orders, Batch.from_records([]).lines)
+        return Batch(orders, NO_ORDERS.lines)
     chosen = _LINES.order_pk.in_(select(_ORDERS.pk).where(where))
     lines = _frame(connection, select(tables.lines).where(chosen).order_by(_LINES.order_pk, _LINES.position))
     if lines.empty:
-        return Batch(orders, Batch.from_records([]).lines)
+        return Batch(orders, NO_ORDERS.lines)
     owners = np.searchsorted(orders["pk"].to_numpy(np.int64), lines.pop("order_pk").to_numpy(np.int64))
     return Batch(orders, lines.drop(columns="position").assign(order=owners))
 
@@ -60,8 +60,8 @@ def load_purchases(connection: Connection, where: ColumnElement[bool]) -> Batch:
     """Return orders with only what says who bought, and how much. `items` stands in for their lines."""
     items = select(func.sum(func.coalesce(_LINES.quantity, 1))).where(_LINES.order_pk == _ORDERS.pk)
     query = select(*(_ORDERS[name] for name in _PURCHASE), items.scalar_subquery().label("items"))
-    frame, nothing = _frame(connection, query.where(where)), Batch.from_records([])
-    return nothing if frame.empty else Batch(frame, nothing.lines)
+    frame = _frame(connection, query.where(where))
+    return NO_ORDERS if frame.empty else Batch(frame, NO_ORDERS.lines)
 
 
 def load_by_keys(connection: Connection, pks: Sequence[int], *more: str) -> Batch:

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from orderwatch import fields
 from orderwatch.arrays import Ints, Mask
 from orderwatch.db import erasing
-from orderwatch.orders import Batch, hash_text, mix
+from orderwatch.orders import NO_ORDERS, Batch, hash_text, mix
 from orderwatch.scoring.identities import BUYER_FIELDS, identity_keys
 
 # Other columns could hold anything, so they all go too.
@@ -31,7 +31,7 @@ def order_keys(batch: Batch) -> Ints:
 
 def word_keys(words: Sequence[str]) -> Ints:
     """Return the keys that some words are forgotten under, as e-mail addresses or as ids in any store."""
-    made_up = Batch(pd.DataFrame({"email": pd.Series(words, dtype="str")}), Batch.from_records([]).lines)
+    made_up = Batch(pd.DataFrame({"email": pd.Series(words, dtype="str")}), NO_ORDERS.lines)
     return identity_keys(made_up, {})["email"] * np.array(
         [len(word) >= _SHORTEST_WORD for word in words], bool
     )

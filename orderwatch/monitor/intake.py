@@ -22,7 +22,7 @@ from orderwatch.monitor.recipe import extra_columns
 from orderwatch.monitor.retention import retained
 from orderwatch.monitor.service_lock import chunk_size
 from orderwatch.monitor.storing import store_orders
-from orderwatch.orders import Batch, Rejected
+from orderwatch.orders import NO_ORDERS, Batch, Rejected
 from orderwatch.sources.presets import platform_of
 from orderwatch.sources.reader import Reading
 from orderwatch.sources.roles import role_from_name
@@ -73,7 +73,7 @@ class Intake:
                 self.payments += payments.save_payments(
                     connection, payments_in(reading, self._context.config.stripe)
                 )
-            batch = Batch.from_records([])
+            batch = NO_ORDERS
         roles, chunks, clashes = (
             self._roles(reading, batch),
             _chunks(batch, chunk_size(self._context.config, len(batch) + len(batch.lines))),

@@ -17,6 +17,7 @@ lazy import xlsxwriter
 
 from orderwatch import fields, money
 from orderwatch.arrays import Floats, Mask
+from orderwatch.compiled import ahead
 from orderwatch.errors import ConfigError
 from orderwatch.orders import (
     Batch,
@@ -134,26 +135,29 @@ def _rows(table: pd.DataFrame) -> Iterator[tuple[str | None, ...]]:
 
 
 def _csv(tables: Iterator[pd.DataFrame]) -> Iterator[bytes]:
-    for at, table in enumerate(tables):
-        if at == 0:
-            yield _csv_rows(pa.array([name], pa.string()) for name in table)
-        yield _csv_rows(arrow_text(table[name]).combine_chunks().cast(pa.string()) for name in table)
+    first = next(tables)
+    yield _csv_rows(pd.DataFrame([first.columns], dtype="str"))
+    yield from ahead(_csv_rows, chain([first], tables))
 
 
-def _csv_rows(columns: Iterable[pa.Array]) -> bytes:
+def _csv_rows(table: pd.DataFrame) -> bytes:
     """Arrow's own writer would put quotes around every cell."""
+    columns = (arrow_text(cells).combine_chunks().cast(pa.string()) for _, cells in table.items())
     rows = pc.binary_join_element_wise(*map(_csv_cells, columns), ",", null_handling="replace")
-    return "".join([f"{row}\r\n" for row in rows.to_pylist()]).encode()
+    return "\r\n".join([*rows.to_pylist(), ""]).encode()
 
 
 def _csv_cells(cells: pa.Array) -> pa.Array:
     """Put an apostrophe before text that a spreadsheet would run as a formula, and quotes where needed."""
+    if cells.null_count == len(cells):
+        return cells
     if pc.any(risky := pc.match_substring_regex(cells, _FORMULA_START)).as_py():
         risky = pc.and_not(risky, pc.match_substring_regex(cells, _PLAIN_NUMBER))
         cells = pc.if_else(risky, pc.binary_join_element_wise("'", cells, ""), cells)
-    if pc.any(awkward := pc.match_substring_regex(cells, '[",\\r\\n]')).as_py():
+    text = bytes(cells.buffers()[2] or b"")
+    if any(mark in text for mark in b'",\r\n'):
         quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
-        cells = pc.if_else(awkward, quoted, cells)
+        cells = pc.if_else(pc.match_substring_regex(cells, '[",\\r\\n]'), quoted, cells)
     return cells
 
 

@@ -20,7 +20,7 @@ from orderwatch.monitor.recipe import (
     shop_rules,
 )
 from orderwatch.monitor.results import result_table
-from orderwatch.orders import Batch, Record, Rejected
+from orderwatch.orders import NO_ORDERS, Batch, Record, Rejected
 from orderwatch.scoring.incidents import Incident, Linkable, incident_title, link_flags
 from orderwatch.scoring.model import Model, fit_model
 from orderwatch.scoring.policy import Policy
@@ -102,7 +102,7 @@ class Scan:
 class Gathered:
     """Orders in memory, by the same rules as importing them would follow, and the roles that presets gave."""
 
-    orders: Batch = field(default_factory=lambda: Batch.from_records([]))
+    orders: Batch = field(default_factory=lambda: NO_ORDERS)
     roles: dict[str, Role] = field(default_factory=dict)
 
     def add(self, path: Path, readings: Iterable[Reading]) -> FileReport:
@@ -160,7 +160,7 @@ def scan_orders(orders: Batch, config: Config, everything: bool = False) -> Scan
     check_detectors(config)
     training = latest_orders(orders, len(orders), config)
     roles = decide_roles(training, config.roles)
-    recipe, nothing = model_recipe(config, roles), Batch.from_records([])
+    recipe, nothing = model_recipe(config, roles), NO_ORDERS
     policy = Policy(rules=shop_rules(config.rules))
     if len(orders) < MIN_ORDERS:
         model, scores = None, screen_orders(orders, nothing, recipe, policy)

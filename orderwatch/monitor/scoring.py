@@ -1,7 +1,6 @@
 """Score the orders that wait, and raise their flags."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, nullcontext
 from itertools import compress
 from typing import Any
@@ -11,6 +10,7 @@ from sqlalchemy import Connection
 
 from orderwatch import fields
 from orderwatch.arrays import Ints
+from orderwatch.compiled import ahead
 from orderwatch.db import flags, history, learning, models, orders, sources, upkeep, verdicts
 from orderwatch.monitor.config import Config
 from orderwatch.monitor.context import Context
@@ -103,19 +103,22 @@ def _score_next(
     model.ensemble.try_again()
     timeline = Timeline(step.orders, model.roles, model.timezone, policy.sales, step.past)
     size = min(chunk_size(context.config, len(step.waiting)), _LARGEST_COMMIT)
-    commits: list[Future[int]] = []
-    # SQLite needs no interpreter while it works, so one chunk is committed while the next is scored.
-    with ThreadPoolExecutor(1) as writer:
+
+    def scored() -> Iterator[tuple[Batch, Scores]]:
         for chunk in np.split(step.waiting, range(size, len(step.waiting), size)):
-            scores = score_within(timeline, timeline.places[chunk], model, np.inf, learner, policy)
-            if commits and (commits[-1].exception() or context.stopping.is_set()):
-                break
-            batch, everything = step.orders.take(chunk), np.arange(len(chunk))
-            commits.append(writer.submit(_commit, context, batch, everything, scores, version, taught))
+            if not context.stopping.is_set():
+                rows = timeline.places[chunk]
+                yield step.orders.take(chunk), score_within(timeline, rows, model, np.inf, learner, policy)
         if sweep:
             sweep.follow(step, timeline)
+
+    def commit(chunk: tuple[Batch, Scores]) -> int:
+        return _commit(context, chunk[0], np.arange(len(chunk[0])), chunk[1], version, taught)
+
+    # SQLite needs no interpreter while it works, so one chunk is committed while the next is scored.
+    committed = sum((ahead if len(step.waiting) > size else map)(commit, scored()))
     report_detectors(context, model)
-    return sum(commit.result() for commit in commits)
+    return committed
 
 
 def _taught(context: Context, version: Version) -> Taught | None:

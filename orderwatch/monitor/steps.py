@@ -93,7 +93,9 @@ def next_step(
             past = joined(list(_pieces(connection, sharing_before(wanted, whole_from, DEPTH), roles)))
         if whole_from == start:
             return Step(span, waiting, start, past)
-        earlier = orders.load_orders(connection, sharing_before(wanted, start, DEPTH, whole_from))
+        earlier = orders.load_orders(
+            connection, sharing_before(wanted, start, DEPTH, whole_from), "received_at"
+        )
     return Step(Batch.concat([earlier, span]), waiting + len(earlier), start, past)
 
 

@@ -10,7 +10,7 @@ from orderwatch.db import figures, flags, orders, queue
 from orderwatch.db.identities import index_identities, unindex_identities
 from orderwatch.fields import Role
 from orderwatch.monitor.forgotten import without_forgotten
-from orderwatch.orders import Batch
+from orderwatch.orders import NO_ORDERS, Batch
 from orderwatch.scoring.identities import identity_keys
 from orderwatch.versions import Changes, reconcile, seen_before
 
@@ -21,7 +21,7 @@ def store_orders(
     """Store fingerprinted records in the caller's transaction. The new ones come back with their `pk`."""
     batch = without_forgotten(connection, batch)
     known = orders.find_stored(connection, batch.orders["order_id"].tolist())
-    stored = Batch.from_records([])
+    stored = NO_ORDERS
     if known:
         keys = zip(batch.orders["store"].tolist(), batch.orders["order_id"].tolist(), strict=True)
         matches = [known.get(key) for key in keys]

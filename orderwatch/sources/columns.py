@@ -88,9 +88,11 @@ def read_columns(
 
     _add_currency(rows.values, numbers, layout, options)
     _check_ids(rows, layout)
-    if others := [name for name in cells if name not in layout.mapping.values()]:
-        extras = cells[others].dropna(axis=1, how="all").add_prefix(fields.EXTRA)
-        rows.values = pd.concat([rows.values, extras], axis=1)
+    others = {
+        name: cells[name].array for name in cells.columns.tolist() if name not in layout.mapping.values()
+    }
+    if extras := {fields.EXTRA + name: each for name, each in others.items() if not each.isna().all()}:
+        rows.values = pd.concat([rows.values, pd.DataFrame(extras, cells.index, copy=False)], axis=1)
     return rows
 
 
