@@ -42,6 +42,17 @@ def ahead[Item, Result](work: Callable[[Item], Result], items: Iterable[Item]) -
         yield from thread.map(work, items, buffersize=1)
 
 
+def prefetched[Item](items: Iterable[Item]) -> Iterator[Item]:
+    """Yield some items, none of them None, each made in a thread while the one before it is being used."""
+    source = iter(items)
+    item = next(source, None)
+    with ThreadPoolExecutor(1) as thread:
+        while item is not None:
+            following = thread.submit(next, source, None)
+            yield item
+            item = following.result()
+
+
 @cache
 def _say_why(is_kept: bool) -> None:
     outlook = (

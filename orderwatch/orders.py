@@ -1,7 +1,7 @@
 """The columnar batch in which orders move between layers."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -40,6 +40,8 @@ class Batch:
 
     orders: pd.DataFrame
     lines: pd.DataFrame
+    # What has been worked out from them already.
+    derived: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.orders)
@@ -86,10 +88,9 @@ class Batch:
 
     def whole_numbers(self, name: str) -> Ints:
         """Return a column of the orders that has no blanks, such as their keys. It is converted once."""
-        known = self.__dict__.setdefault("_whole_numbers", {})
-        if name not in known:
-            known[name] = self.orders[name].to_numpy(np.int64) if len(self) else np.zeros(0, np.int64)
-        return known[name]
+        if name not in self.derived:
+            self.derived[name] = self.orders[name].to_numpy(np.int64) if len(self) else np.zeros(0, np.int64)
+        return self.derived[name]
 
     def take(self, positions: Ints) -> Batch:
         """Return the orders at the given positions, in that order."""

@@ -77,8 +77,8 @@ def import_files(
     check_detectors(chosen)
     start_logging()
     with open_context(chosen) as context:
-        with preparing(context):
-            errors = import_paths(context, files, tell_stored, ProgressBar())
+        with preparing(context) as prepare:
+            errors = import_paths(context, files, tell_stored, ProgressBar(), prepare)
         attach_payments(context)
         score_pending(context)
         keep_model(context, measuring=False)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from orderwatch.compiled import prefetched
 from orderwatch.db import orders, sources
 from orderwatch.errors import InputError
 from orderwatch.monitor import fresh
@@ -38,8 +39,12 @@ def import_paths(
     paths: Sequence[Path],
     announce: Callable[[Stored], None],
     progress: Progress = lambda _: None,
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> list[InputError]:
-    """Store files from the top, and return why any could not be read. A source's settings apply."""
+    """Store files from the top, and return why any could not be read. A source's settings apply.
+
+    `meanwhile` is called whenever orders are about to be stored, which leaves the interpreter half idle.
+    """
     errors = []
     fresh.start_keeping(context)
     with holding(context, [source_name(path) for path in paths]):
@@ -49,7 +54,7 @@ def import_paths(
                 (each for each in context.config.file_sources if each.path.resolve() in places), None
             )
             try:
-                announce(ingest_file(context, path, source, progress=progress))
+                announce(ingest_file(context, path, source, progress=progress, meanwhile=meanwhile))
             except InputError as error:
                 errors.append(error)
     return errors
@@ -64,6 +69,7 @@ def ingest_file(
     finished: bool = True,
     name: str | None = None,
     progress: Progress = lambda _: None,
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> Stored:
     """Store a file that is being held. With `resume`, one that has only grown is read from its last order.
 
@@ -83,7 +89,8 @@ def ingest_file(
         Intake(context, name, "file", options.store, file.contents.digest),
         not file.contents.unread,
     )
-    for reading in readings:
+    for reading in prefetched(readings):
+        meanwhile()
         if not complete and len(reading.batch.lines) and reading.is_last and reading.table.origin is None:
             whole = np.flatnonzero(reading.batch.orders["row"] != file.last_order_row)
             reading = replace(reading, batch=reading.batch.take(whole))

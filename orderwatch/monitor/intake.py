@@ -1,6 +1,7 @@
 """Take in what was read from any source. Storing comes before anything else is done with an order."""
 
 import hashlib
+import math
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -175,7 +176,8 @@ def _progress(source: Any, chunk: Batch, new: Batch, now: int) -> dict[str, Any]
 
 def _chunks(batch: Batch, size: int) -> list[Batch]:
     rows_before = np.arange(len(batch)) + batch.line_bounds[:-1]
-    cuts = np.flatnonzero(np.diff(rows_before // size)) + 1
+    rows = max(len(batch) + len(batch.lines), 1)
+    cuts = np.flatnonzero(np.diff(rows_before * math.ceil(rows / size) // rows)) + 1
     return (
         [batch.take(positions) for positions in np.split(np.arange(len(batch)), cuts)]
         if len(cuts)

@@ -30,7 +30,7 @@ from orderwatch.scoring.words import AUDIT
 
 # A backlog that does not fit in one step goes in smaller ones, since each brings its past along.
 _LARGEST_STEP, _BACKLOG_STEP = 400_000, 200_000
-_LARGEST_COMMIT = 65_000
+_LARGEST_COMMIT = 33_000
 _LARGEST_CLAIM = 10_000
 _SMALLEST_STEP = 10_000
 # Where a flag ranks before there is a model to score it.

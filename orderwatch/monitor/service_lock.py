@@ -11,7 +11,7 @@ from orderwatch.monitor.config import Config
 
 # Long enough to outlast a command that is only looking at the lock.
 _LOCK_SECONDS = 0.5
-_ROWS_BESIDE_A_SERVICE, _ROWS_ALONE = 15_000, 130_000
+_ROWS_BESIDE_A_SERVICE, _ROWS_ALONE = 15_000, 66_000
 
 
 @contextmanager

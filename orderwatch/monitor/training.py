@@ -2,10 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import cache
 from importlib import import_module
 
 import numpy as np
@@ -16,6 +17,7 @@ from orderwatch.db import history, marks, models, orders, sources, stream, upkee
 from orderwatch.db.identities import index_identities
 from orderwatch.db.tables import AnyRow
 from orderwatch.errors import DetectorError, InputError
+from orderwatch.interpreter import release_memory
 from orderwatch.monitor import fresh
 from orderwatch.monitor.config import Config
 from orderwatch.monitor.context import Context, log
@@ -89,8 +91,8 @@ def current_version(context: Context) -> Version | None:
 
 
 @contextmanager
-def preparing(context: Context) -> Iterator[None]:
-    """Load the libraries for scoring and a first fit in a thread, while the block mostly waits for SQLite."""
+def preparing(context: Context) -> Iterator[Callable[[], object]]:
+    """Yield what starts loading the libraries for scoring and a first fit, in a thread."""
     needs_fit = not _has_model(context)
 
     def load() -> None:
@@ -99,8 +101,7 @@ def preparing(context: Context) -> Iterator[None]:
             import_module("sklearn.ensemble")
 
     with ThreadPoolExecutor(1) as thread:
-        thread.submit(load)
-        yield
+        yield cache(lambda: thread.submit(load))
 
 
 def load_version(context: Context, model_id: int) -> Version:
@@ -198,7 +199,9 @@ def _fit(context: Context, replacing: AnyRow | None, cause: str) -> Version | No
         batch = fresh.load_orders(context, connection, eligible & history.placed_from(start))
     batch = batch.take(batch.time_order()[-config.schedule.training_orders :])
     roles = _settle_roles(context, batch)
+    release_memory()
     model = fit_model(batch, model_recipe(config, roles))
+    release_memory()
     summary, arrays = pack_model(model)
     with context.database.write() as connection:
         if models.current_model(connection) != replacing:

@@ -6,6 +6,7 @@ from functools import cache, partial
 from unicodedata import normalize
 
 import numpy as np
+import pandas as pd
 from babel import Locale
 
 from orderwatch import fields
@@ -30,8 +31,13 @@ _NOT_A_VALUE = frozenset(("0", "guest", "anonymous", "na"))
 
 def identity_keys(batch: Batch, roles: Mapping[str, fields.Role]) -> dict[str, Ints]:
     """Return a key for each order under each identity in the batch, and 0 where it is blank."""
-    orders = batch.orders
-    extras = [fields.EXTRA + name for name, role in sorted(roles.items()) if role == "identity"]
+    extras = tuple(fields.EXTRA + name for name, role in sorted(roles.items()) if role == "identity")
+    if (_keys, extras) not in batch.derived:
+        batch.derived[_keys, extras] = _keys(batch.orders, extras)
+    return dict(batch.derived[_keys, extras])
+
+
+def _keys(orders: pd.DataFrame, extras: tuple[str, ...]) -> dict[str, Ints]:
     keys = {
         name: hash_text(orders[name], name, partial(_spelling, _NORMALISERS.get(name, _plain)))
         for name in (*BUYER_FIELDS, "coupon", *extras)

@@ -47,11 +47,13 @@ class Timeline:
         self.places = np.argsort(order) + len(past)
         self.roles = roles
         self.timezone = timezone
-        self.times = np.concatenate([past.times, self.batch.times])
+        self.times = np.concatenate([past.times, self.batch.times]) if len(past) else self.batch.times
         self.sales = [sale for sale in sales if self._during(sale).any()]
         self.owners = self.batch.owners + len(past)
         self.total = self.padded(float_column(self.batch.orders, "total") / money.SCALE, "total")
-        self.keys = joined_columns([past.keys, identity_keys(self.batch, roles)], [len(past), len(batch)])
+        self.keys = identity_keys(self.batch, roles)
+        if len(past):
+            self.keys = joined_columns([past.keys, self.keys], [len(past), len(batch)])
         # What scenes have worked out for the whole timeline, and the norms that they did it by.
         self.derived: tuple[object, dict[object, Any]] = (None, {})
         self._codes: dict[str, Ints] = {}
@@ -136,7 +138,7 @@ class Timeline:
 
     def shop_history(self, rows: Ints) -> Windows:
         """Return the shop's latest orders before each row."""
-        return Windows(rows, np.arange(len(self)), np.maximum(rows - DEPTH, 0), rows)
+        return Windows(rows, np.arange(len(self), dtype=np.int32), np.maximum(rows - DEPTH, 0), rows)
 
     @cached_property
     def on_sale(self) -> Mask:
@@ -259,4 +261,4 @@ def _category(text: str) -> str:
 
 
 def _dense(keys: Ints) -> Ints:
-    return pd.factorize(np.append(0, keys))[0][1:].astype(np.int64)
+    return pd.factorize(np.append(0, keys))[0][1:].astype(np.int32)

@@ -91,7 +91,7 @@ class Runs:
     """A timeline's orders grouped by one identity, from which windows are cut."""
 
     def __init__(self, codes: Ints) -> None:
-        self._index = np.argsort(codes, kind="stable")
+        self._index = np.argsort(codes, kind="stable").astype(np.int32)
         self._places = np.empty_like(self._index)
         self._places[self._index] = np.arange(len(codes))
         self._firsts = np.concatenate([[0], np.cumsum(np.bincount(codes))])
@@ -99,7 +99,7 @@ class Runs:
 
     def before(self, rows: Ints) -> Windows:
         """Return, for each row, the latest earlier orders that share its identity. Blanks share nothing."""
-        codes, ends = self._codes[rows], self._places[rows]
+        codes, ends = self._codes[rows], self._places[rows].astype(np.int64)
         starts = np.where(codes == 0, ends, np.maximum(self._firsts[codes], ends - DEPTH))
         return Windows(rows, self._index, starts, ends)
 
@@ -149,7 +149,7 @@ def _last_with(index: Ints, starts: Ints, ends: Ints, values: Ints, own: Ints) -
 @compiled
 def _others(rows: Ints, index: Ints, starts: Ints, ends: Ints, codes: Ints, unless: Ints) -> Ints:
     counts = np.zeros(len(starts), np.int64)
-    met_by = np.zeros(len(codes) + 1, np.int64)
+    met_by = np.zeros(len(codes) + 1, np.int32)
     for i in range(len(starts)):
         met_by[0] = met_by[codes[rows[i]]] = i + 1
         own = unless[rows[i]]

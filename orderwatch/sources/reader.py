@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
+from copy import deepcopy
 from dataclasses import dataclass, replace
 
 import pandas as pd
@@ -113,7 +114,7 @@ def read_table(table: Table, options: ReadOptions, layout: Layout) -> Reading:
         batch,
         _by_origin(rows.faults, table),
         skipped,
-        layout,
+        deepcopy(layout),  # Later tables may add to it.
         table if table.origin is not None else source,
         ids,
     )

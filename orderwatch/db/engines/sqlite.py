@@ -16,9 +16,13 @@ _PRAGMAS = (
     "synchronous = FULL",  # With NORMAL, a power cut can undo what was acknowledged.
     "foreign_keys = ON",
     "secure_delete = ON",  # What `forget` erases must not linger in the file's free space.
-    "cache_size = -16000",
     "wal_autocheckpoint = 4000",  # In pages. One that keeps changing is then copied back less often.
     "journal_size_limit = 67108864",
+)
+# Caches are in kilobytes, for each connection. A reader's is emptied by every commit anyway.
+_FOR_WRITING, _FOR_READING = (
+    ("busy_timeout = 0", "cache_size = -16000"),
+    ("query_only = ON", "cache_size = -4000"),
 )
 
 
@@ -37,7 +41,8 @@ def make_engine(path: Path, *, writing: bool) -> Engine:
     def configure(connection: sqlite3.Connection, _: object) -> None:
         for pragma in _PRAGMAS:
             _retrying(connection, f"PRAGMA {pragma}")
-        connection.execute("PRAGMA busy_timeout = 0" if writing else "PRAGMA query_only = ON")
+        for pragma in _FOR_WRITING if writing else _FOR_READING:
+            connection.execute(f"PRAGMA {pragma}")
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
