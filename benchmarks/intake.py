@@ -21,9 +21,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import pandas as pd
 
-from benchmarks.load import Client, orderwatch, service
+from benchmarks.load import Client, card_orders, orderwatch, service
 from orderwatch.demo.shop import Shop
 from orderwatch.demo.stream import write_orders
 from orderwatch.times import DAY, SECOND
@@ -36,18 +35,11 @@ POOL = 20_000
 NOW, APART = np.datetime64("2024-01-01T00:00:00"), np.timedelta64(9, "s")
 
 
-def slim(size, seed):
-    """A card network's orders: 5,000 customers at 10,000 terminals."""
-    random = np.random.default_rng(seed)
-    ids = {"customer_id": random.integers(5000, size=size), "terminal_id": random.integers(10_000, size=size)}
-    return pd.DataFrame(ids).assign(total=random.lognormal(3.7, 0.6, size).round(2))
-
-
 def prepared(folder, shape):
     """Return a stocked database, and some orders to come as JSON: for the API, and as Shopify sends them."""
     (home := folder / shape).mkdir(parents=True, exist_ok=True)
     if shape == "slim":
-        coming = slim(POOL, 1).to_dict("records")
+        coming = card_orders(POOL, 1).to_dict("records")
         hooks = [{"customer": {"id": o["customer_id"]}, "total_price": str(o["total"])} for o in coming]
     else:
         now, shop = int(NOW.astype(int)) * SECOND, Shop(1, 9600)
@@ -57,7 +49,7 @@ def prepared(folder, shape):
     if not (home / "orderwatch.db").exists():
         if shape == "slim":
             times = NOW - np.arange(10**6, 0, -1) * APART
-            slim(10**6, 0).assign(placed_at=times).to_csv(home / "orders.csv", index_label="order_id")
+            card_orders(10**6, 0).assign(placed_at=times).to_csv(home / "orders.csv", index_label="order_id")
         else:
             write_orders(home / "orders.csv", history)
         orderwatch(home, "import", "orders.csv")
@@ -145,7 +137,7 @@ def main(folder, seconds, shapes):
             running.throughput("Webhooks", "/webhooks/shopify", 1, 64, seconds)
             running.throughput("At a steady 2,000", "/api/orders", 200, 4, seconds, rate=2000)
         with trial(*shop) as running:
-            running.throughput("In batches of 1,000", "/api/orders", 1000, 4, seconds)
+            running.throughput("In batches of 1,000", "/api/orders", 1000, 8, seconds)
             running.send("/api/orders", 1000, 4, seconds / 3)
             running.latency(f"wait=true ahead of {running.pending():,}", seconds / 3)
 

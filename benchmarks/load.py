@@ -47,6 +47,13 @@ def made_up(first, count, end):
     )
 
 
+def card_orders(size, seed):
+    """A card network's orders: 5,000 customers at 10,000 terminals."""
+    random = np.random.default_rng(seed)
+    ids = {"customer_id": random.integers(5000, size=size), "terminal_id": random.integers(10_000, size=size)}
+    return pd.DataFrame(ids).assign(total=random.lognormal(3.7, 0.6, size).round(2))
+
+
 def orderwatch(folder, *arguments):
     done = subprocess.run(
         [COMMAND, *map(str, arguments)], cwd=folder, capture_output=True, text=True, check=True

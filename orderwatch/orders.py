@@ -22,12 +22,14 @@ _DTYPES = {
     "items": "float64",
     "order": "int64",
     "pk": "Int64",
+    "order_pk": "int64",
+    "position": "int64",
     "version": "Int64",
     "received_at": "Int64",
 }
 _ALWAYS = ("store", "order_id", "placed_at", "total")
 _TEXT = pd.StringDtype("pyarrow", np.nan)
-_FAILED = r"(?:payment[ _-]?|wc-)?(?:failed|failure|declined|denied|refused)(?:[ _-]?payment)?"
+_FAILED = r"^(?:payment[ _-]?|wc-)?(?:failed|failure|declined|denied|refused)(?:[ _-]?payment)?$"
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,15 @@ class Batch:
     def times(self) -> Ints:
         """When each order was placed."""
         return self.whole_numbers("placed_at")
+
+    @cached_property
+    def failed(self) -> Mask:
+        """Whether each order's payment failed, the only part of a status that is known at the time."""
+        if "status" not in self.orders:
+            return np.zeros(len(self), bool)
+        return text_mask(
+            pc.match_substring_regex(arrow_text(self.orders["status"]), _FAILED, ignore_case=True)
+        )
 
     def whole_numbers(self, name: str) -> Ints:
         """Return a column of the orders that has no blanks, such as their keys. It is converted once."""
@@ -150,7 +161,7 @@ def typed_column(name: str, values: Sequence[Any]) -> Any:
         return pd.arrays.IntegerArray(numbers.fill_null(0).to_numpy().copy(), blank)
     if dtype == "str":
         return text_array(pa.array(values, pa.large_string()))
-    return np.array(values, np.float64) if dtype == "float64" else pd.Series(values, dtype=dtype)
+    return pd.Series(values, dtype=dtype) if dtype == "object" else np.array(values, dtype)
 
 
 def text_column(frame: pd.DataFrame, name: str) -> pd.Series:
@@ -172,11 +183,6 @@ def python_values(column: pd.Series) -> list[Any]:
     if column.dtype == _TEXT:
         return arrow_text(column).to_pylist()
     return column.to_numpy(dtype=object, na_value=None).tolist()
-
-
-def payment_failed(status: pd.Series) -> Mask:
-    """Tell which statuses mean that the payment failed, the only part of a status known at the time."""
-    return text_mask(pc.match_substring_regex(arrow_text(status), f"^(?:{_FAILED})$", ignore_case=True))
 
 
 def text_mask(answers: pa.ChunkedArray) -> Mask:

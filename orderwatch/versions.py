@@ -17,8 +17,6 @@ from orderwatch.orders import (
     float_column,
     hash_text,
     mix,
-    payment_failed,
-    text_column,
 )
 from orderwatch.times import HOUR
 
@@ -95,8 +93,9 @@ def _merged(current: Record, record: Record) -> Record:
 def _with_versions(before: Batch, after: Batch) -> Batch:
     if not len(after):
         return after
-    failed = [payment_failed(text_column(batch.orders, "status")) for batch in (before, after)]
-    changed = (_fingerprints(before, _UNSCORED) != _fingerprints(after, _UNSCORED)) | (failed[0] != failed[1])
+    changed = (_fingerprints(before, _UNSCORED) != _fingerprints(after, _UNSCORED)) | (
+        before.failed != after.failed
+    )
     return Batch(after.orders.assign(version=after.orders["version"] + changed), after.lines)
 
 

@@ -94,12 +94,12 @@ def test_a_file_that_was_stored_just_before_a_kill_is_scored_on_the_next_start(d
 
 
 def test_a_stream_that_never_pauses_leaves_the_other_jobs_their_turn(stocked, shop, monkeypatch):
-    coming, score = shop.orders_between(END, END + DAY), scoring._score_next
+    coming, score = shop.orders_between(END, END + DAY), scoring._commit
 
     def score_as_another_arrives(*arguments):
         stocked.store([next(coming)])
         return score(*arguments)
 
     stocked.store([next(coming)])
-    monkeypatch.setattr(scoring, "_score_next", score_as_another_arrives)
+    monkeypatch.setattr(scoring, "_commit", score_as_another_arrives)
     assert scoring.score_pending(stocked.context) == 1

@@ -100,7 +100,8 @@ def test_orders_kept_from_an_import_are_those_stored_until_one_is_edited(desk):
 
 @pytest.mark.both_databases
 def test_history_is_found_in_both_parts_of_the_index(desk, monkeypatch):
-    monkeypatch.setattr(identities, "_SETTLE_EVERY_ORDERS", 7)
+    monkeypatch.setattr(identities, "_SLICES", 2)
+    monkeypatch.setattr(identities, "_ORDERS_PER_SLICE", 7)
     with desk.context.database.write() as connection:
         rows = [{"order_id": str(n), "store": "s", "placed_at": n * HOUR, "total": 1} for n in range(1, 11)]
         batch = Batch.from_records([row | {"version": 1, "seen": b""} for row in rows])

@@ -2,10 +2,13 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from sqlalchemy import (
+    BinaryExpression,
+    Boolean,
     Column,
     ColumnElement,
     Connection,
@@ -24,6 +27,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import insert  # SQLite has the same ON CONFLICT.
 from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.operators import custom_op
 
 from orderwatch.arrays import Ints
 
@@ -43,7 +47,7 @@ class _List(TypeDecorator[list[Any]]):
         return "{" + ",".join(map(_array_item, value)) + "}"
 
 
-_LIST = _List()
+_LIST, _IN = _List(), custom_op[bool]("IN", precedence=5, is_comparison=True)
 
 
 def _array_item(value: int | str) -> str:
@@ -79,7 +83,7 @@ def listed(values: Iterable[int], name: str | None = None) -> TableValuedAlias:
 def among(column: ColumnElement[Any], values: Iterable[int | str]) -> ColumnElement[bool]:
     """Return `column IN (values)`, with no limit on their number."""
     rows = (_Texts if isinstance(column.type, Text) else _Numbers)(bindparam(None, list(values), _LIST))
-    return column.bool_op("IN")(_Values(rows))
+    return BinaryExpression(column, _Values(rows), _IN, Boolean())
 
 
 class _Values(FunctionElement[Any]):
@@ -129,11 +133,16 @@ def insert_new(table: Table) -> Insert:
 
 def execute_many(connection: Connection, statement: Any, columns: Mapping[str, Sequence[Any]]) -> None:
     """Run a statement once for each row of some columns of plain Python values, straight on the driver."""
-    compiled: Any = statement.compile(connection, column_keys=list(columns))
+    compiled = _compiled(statement, connection.dialect, *columns)
     names = compiled.positiontup or list(columns)
     if rows := list(zip(*(columns[name] for name in names), strict=True)):
         named = None if compiled.positional else [dict(zip(names, row, strict=True)) for row in rows]
         connection.exec_driver_sql(str(compiled), named or rows)
+
+
+@lru_cache(maxsize=16)
+def _compiled(statement: Any, dialect: Any, *names: str) -> Any:
+    return statement.compile(dialect=dialect, column_keys=list(names))
 
 
 def insert_many(

@@ -24,11 +24,12 @@ FREE_TEXTS = (
     tables.list_entries.c.reason,
     tables.problems.c.message,
 )
+_ANY_FORGOTTEN = select(exists().select_from(tables.forgotten))
 
 
 def any_forgotten(connection: Connection) -> bool:
     """Tell whether anyone has been forgotten."""
-    return bool(connection.scalar(select(exists().select_from(tables.forgotten))))
+    return bool(connection.scalar(_ANY_FORGOTTEN))
 
 
 def forgotten_until(connection: Connection, keys: Iterable[int]) -> dict[int, int]:

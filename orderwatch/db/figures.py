@@ -11,7 +11,7 @@ from orderwatch.db import tables
 from orderwatch.db.dialect import execute_many, insert_adding, listed
 from orderwatch.db.tables import AnyRow
 from orderwatch.times import QUARTER, SECOND
-lazy from orderwatch.orders import Batch, payment_failed, text_column
+lazy from orderwatch.orders import Batch
 
 _TALLIES, _FLAGS, _ORDERS = tables.tallies.c, tables.flags.c, tables.orders.c
 _ADD_TALLY = insert_adding(tables.tallies, "orders", "failed", "late_seconds")
@@ -20,7 +20,7 @@ _ADD_TALLY = insert_adding(tables.tallies, "orders", "failed", "late_seconds")
 def tally(connection: Connection, batch: Batch, sign: int = 1, arrived_at: Ints | int = 0) -> None:
     """Add orders to the tallies, or with a `sign` of -1 take them off. New ones say when they arrived."""
     starts, places, counts = np.unique(batch.times // QUARTER, return_inverse=True, return_counts=True)
-    failed = np.bincount(places[payment_failed(text_column(batch.orders, "status"))], minlength=len(starts))
+    failed = np.bincount(places[batch.failed], minlength=len(starts))
     columns = {"start": starts * QUARTER, "orders": sign * counts, "failed": sign * failed}
     delays = np.maximum(arrived_at - batch.times, 0) // SECOND
     columns["late_seconds"] = np.bincount(places, delays).astype(np.int64)

@@ -28,18 +28,22 @@ _IDENTITIES, _EARLIER = tables.identities.c, tables.identities.alias("earlier")
 _NEW, _SETTLED = _PARTS = 0, 1
 # Naming both parts lets a query use the rest of the key.
 _ANYWHERE = _IDENTITIES.part.in_(_PARTS)
-_SETTLE_EVERY_ORDERS = 30_000
+_BULK_ORDERS = 20_000
+# New entries settle a slice of the keys at a time, so that no commit has to rewrite the whole index.
+_SLICES, _ORDERS_PER_SLICE = 64, 2000
 
 
 def index_identities(connection: Connection, keys: Mapping[str, Ints], times: Ints, pks: Ints) -> None:
     """Add orders to the index."""
-    rows, part = _rows(keys, times, pks), _SETTLED if len(pks) >= _SETTLE_EVERY_ORDERS else _NEW
+    rows, part = _rows(keys, times, pks), _SETTLED if len(pks) >= _BULK_ORDERS else _NEW
     insert_many(connection, tables.identities, rows | {"part": [part] * len(rows["key"])}, if_new=True)
-    if (pks % _SETTLE_EVERY_ORDERS == 0).any():
-        is_new = _IDENTITIES.part == _NEW
-        moved = select(literal(_SETTLED), *list(_IDENTITIES)[1:]).where(is_new)
+    width = 2**64 // _SLICES
+    for turn in (pks[pks % _ORDERS_PER_SLICE == 0] // _ORDERS_PER_SLICE).tolist() if part == _NEW else ():
+        first = turn % _SLICES * width - 2**63
+        due = (_IDENTITIES.part == _NEW) & _IDENTITIES.key.between(first, first + width - 1)
+        moved = select(literal(_SETTLED), *list(_IDENTITIES)[1:]).where(due)
         connection.execute(insert_new(tables.identities).from_select(list(_IDENTITIES), moved))
-        connection.execute(delete(tables.identities).where(is_new))
+        connection.execute(delete(tables.identities).where(due))
 
 
 def unindex_identities(connection: Connection, keys: Mapping[str, Ints], times: Ints, pks: Ints) -> None:

@@ -9,11 +9,12 @@ from orderwatch.db.dialect import insert_new
 from orderwatch.db.tables import AnyRow
 
 _LEARNING = tables.learning.c
+_STATE = select(tables.learning)
 
 
 def learning_state(connection: Connection) -> AnyRow | None:
     """Return the state, or None if there has never been a verdict, a list or a rule."""
-    return connection.execute(select(tables.learning)).first()
+    return connection.execute(_STATE).first()
 
 
 def mark_changed(connection: Connection, first_id: int = 2**62) -> None:

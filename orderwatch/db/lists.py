@@ -9,12 +9,12 @@ from orderwatch.db import tables
 from orderwatch.db.tables import AnyRow
 
 _ENTRIES = tables.list_entries.c
+_KEPT = select(tables.list_entries).where(_ENTRIES.removed_at.is_(None)).order_by(_ENTRIES.id)
 
 
 def kept_entries(connection: Connection) -> Sequence[AnyRow]:
     """Return the entries that nobody has removed, expired ones too, oldest first."""
-    query = select(tables.list_entries).where(_ENTRIES.removed_at.is_(None))
-    return connection.execute(query.order_by(_ENTRIES.id)).all()
+    return connection.execute(_KEPT).all()
 
 
 def add_entry(connection: Connection, **values: Any) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Connection, Executable, func, select, update
+from sqlalchemy import Connection, Executable, bindparam, func, select, update
 
 from orderwatch.db import tables
 from orderwatch.db.dialect import among
@@ -16,6 +16,11 @@ HELD = "model held"
 _MODELS = tables.models.c
 # Older versions keep their summary, which is all that their flags and scores refer to.
 _VERSIONS_WITH_ARRAYS = 30
+_COUNT = (
+    update(tables.models)
+    .where(_MODELS.id == bindparam("key"))
+    .values(scored=_MODELS.scored + bindparam("more"), flagged=_MODELS.flagged + bindparam("more_flagged"))
+)
 
 
 def current_model(connection: Connection) -> AnyRow | None:
@@ -47,8 +52,7 @@ def restorable_models(connection: Connection) -> Sequence[AnyRow]:
 
 def count_scores(connection: Connection, model_id: int, scored: int, flagged: int) -> None:
     """Add to the orders that a version has scored, and to those that reached its line."""
-    counts = {"scored": _MODELS.scored + scored, "flagged": _MODELS.flagged + flagged}
-    connection.execute(update(tables.models).where(_MODELS.id == model_id).values(counts))
+    connection.execute(_COUNT, {"key": model_id, "more": scored, "more_flagged": flagged})
 
 
 def replace_arrays(connection: Connection, model_id: int, arrays: bytes) -> None:

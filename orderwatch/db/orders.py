@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import chain, repeat
 from typing import Any
 
@@ -34,26 +35,31 @@ _ORDERS, _LINES = tables.orders.c, tables.lines.c
 _LOADED = ("pk", "version", *fields.ORDER_FIELDS, "extras")
 # The mark that lists the columns that any order has ever had a value in.
 _FILLED, _HAS_LINES = "columns filled", "lines"
+_SIGNATURE = select(func.count(), func.sum(_ORDERS.pk), func.sum(_ORDERS.version))
 _PURCHASE = ("pk", "store", "customer_id", "email", "placed_at", "total", "currency", "status", "coupon")
 
 
 def load_orders(connection: Connection, where: ColumnElement[bool], *more: str) -> Batch:
     """Return the orders that meet a condition, in the order of their keys, with any `more` columns."""
     filled = _filled_names(connection)
-    columns = (_ORDERS[name] for name in (*_LOADED, *more) if name in filled or name in more)
-    orders = _frame(connection, select(*columns).where(where))
+    orders = _frame(connection, _selected(*(name for name in _LOADED if name in filled), *more).where(where))
     if orders.empty:
         return NO_ORDERS
-    if not orders["pk"].is_monotonic_increasing:
-        orders = orders.sort_values("pk", ignore_index=True)
+    batch = Batch(orders, NO_ORDERS.lines)
+    batch = batch.take(np.argsort(keys_of(batch), kind="stable"))
     if _HAS_LINES not in filled:
-        return Batch(orders, NO_ORDERS.lines)
+        return batch
     chosen = _LINES.order_pk.in_(select(_ORDERS.pk).where(where))
     lines = _frame(connection, select(tables.lines).where(chosen).order_by(_LINES.order_pk, _LINES.position))
     if lines.empty:
-        return Batch(orders, NO_ORDERS.lines)
-    owners = np.searchsorted(orders["pk"].to_numpy(np.int64), lines.pop("order_pk").to_numpy(np.int64))
-    return Batch(orders, lines.drop(columns="position").assign(order=owners))
+        return batch
+    owners = np.searchsorted(keys_of(batch), lines.pop("order_pk").to_numpy(np.int64))
+    return Batch(batch.orders, lines.drop(columns="position").assign(order=owners))
+
+
+@lru_cache(maxsize=32)
+def _selected(*names: str) -> Select[Any]:
+    return select(*(_ORDERS[name] for name in names))
 
 
 def load_purchases(connection: Connection, where: ColumnElement[bool]) -> Batch:
@@ -72,7 +78,7 @@ def load_by_keys(connection: Connection, pks: Sequence[int], *more: str) -> Batc
 
 def load_records(connection: Connection, pks: Sequence[int], *more: str, lines: int) -> list[Record]:
     """Return a few orders as `load_by_keys(...).records()` would, but quickly, and with only some lines."""
-    query = select(*(_ORDERS[name] for name in (*_LOADED, *more))).where(among(_ORDERS.pk, pks))
+    query = _selected(*_LOADED, *more).where(among(_ORDERS.pk, pks))
     records = {row.pk: _record(row) for row in connection.execute(query).all()}
     chosen = select(tables.lines).where(among(_LINES.order_pk, pks), _LINES.position < lines)
     for line in map(_record, connection.execute(chosen.order_by(_LINES.order_pk, _LINES.position)).all()):
@@ -160,9 +166,8 @@ def as_loaded(batch: Batch, received_at: int) -> Batch:
 
 def signature(connection: Connection, where: ColumnElement[bool]) -> tuple[int, int, int]:
     """Return the count of some orders, and the sums of their keys and of their versions."""
-    sums = (func.coalesce(func.sum(column), 0) for column in (_ORDERS.pk, _ORDERS.version))
-    count, keys, versions = connection.execute(select(func.count(), *sums).where(where)).one()
-    return count, int(keys), int(versions)
+    count, keys, versions = connection.execute(_SIGNATURE.where(where)).one()
+    return count, int(keys or 0), int(versions or 0)
 
 
 def _filled(frame: pd.DataFrame) -> pd.DataFrame:
@@ -233,4 +238,4 @@ def _frame(connection: Connection, query: Select[Any]) -> pd.DataFrame:
         chunks.append(
             pd.DataFrame({name: typed_column(name, values) for name, values in filled.items()}, copy=False)
         )
-    return pd.concat(chunks, ignore_index=True) if len(chunks) > 1 else next(iter(chunks), pd.DataFrame())
+    return chunks[0] if len(chunks) == 1 else pd.concat(chunks or [pd.DataFrame()], ignore_index=True)

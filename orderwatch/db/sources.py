@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, delete, func, select, update
+from sqlalchemy import Connection, bindparam, delete, func, select, update
 
 from orderwatch.db import tables
 from orderwatch.db.dialect import among, insert_new
@@ -11,6 +11,10 @@ from orderwatch.db.tables import AnyRow
 from orderwatch.fields import Role
 
 _SOURCES, _REJECTED, _COLUMNS = tables.sources.c, tables.rejected.c, tables.extra_columns.c
+_NAMED = select(tables.sources).where(_SOURCES.name == bindparam("name"))
+_CHANGE = update(tables.sources).where(_SOURCES.id == bindparam("key"))
+_ROLES = select(_COLUMNS.name, _COLUMNS.role).order_by(_COLUMNS.name)
+_UNINDEXED = select(_COLUMNS.name).where(~_COLUMNS.indexed)
 
 
 def all_sources(connection: Connection) -> Sequence[AnyRow]:
@@ -64,7 +68,7 @@ def regular_sources(connection: Connection, span: int, orders: int) -> Sequence[
 
 def find_source(connection: Connection, name: str) -> AnyRow | None:
     """Return a source's record."""
-    return connection.execute(select(tables.sources).where(_SOURCES.name == name)).first()
+    return connection.execute(_NAMED, {"name": name}).first()
 
 
 def source_with(connection: Connection, source_id: int) -> AnyRow:
@@ -74,8 +78,11 @@ def source_with(connection: Connection, source_id: int) -> AnyRow:
 
 def source_named(connection: Connection, name: str, kind: str) -> AnyRow:
     """Return a source's record, making it if this is the first time."""
-    created = tables.sources.insert().values(name=name, kind=kind).returning(tables.sources)
-    return find_source(connection, name) or connection.execute(created).one()
+    if found := find_source(connection, name):
+        return found
+    return connection.execute(
+        tables.sources.insert().values(name=name, kind=kind).returning(tables.sources)
+    ).one()
 
 
 def any_from(connection: Connection, platforms: Sequence[str]) -> bool:
@@ -87,7 +94,7 @@ def any_from(connection: Connection, platforms: Sequence[str]) -> bool:
 
 def update_source(connection: Connection, source_id: int, **values: Any) -> None:
     """Change a source's record."""
-    connection.execute(update(tables.sources).where(_SOURCES.id == source_id).values(values))
+    connection.execute(_CHANGE, {"key": source_id, **values})
 
 
 def add_rejected(connection: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
@@ -113,7 +120,7 @@ def latest_rejected(
 
 def column_roles(connection: Connection) -> dict[str, Role | None]:
     """Return every extra column seen, with the role decided for it, if one is."""
-    return dict(connection.execute(select(_COLUMNS.name, _COLUMNS.role).order_by(_COLUMNS.name)).all())
+    return dict(connection.execute(_ROLES).all())
 
 
 def note_columns(connection: Connection, indexed: Mapping[str, bool]) -> None:
@@ -134,7 +141,7 @@ def decide_columns(connection: Connection, roles: Mapping[str, Role]) -> None:
 
 def unindexed_columns(connection: Connection) -> set[str]:
     """Return the extra columns whose values are not all in the identity index."""
-    return set(connection.scalars(select(_COLUMNS.name).where(~_COLUMNS.indexed)))
+    return set(connection.scalars(_UNINDEXED))
 
 
 def mark_indexed(connection: Connection, names: Iterable[str], indexed: bool) -> None:

@@ -10,6 +10,7 @@ from orderwatch.db.tables import AnyRow
 from orderwatch.times import Span
 
 _DISRUPTIONS, _SALES = tables.disruptions.c, tables.sales.c
+_ALL_SALES = select(tables.sales).order_by(_SALES.starts_at.desc(), _SALES.id)
 
 
 def latest_disruptions(connection: Connection, limit: int, **values: Any) -> Sequence[AnyRow]:
@@ -32,7 +33,7 @@ def update_disruption(connection: Connection, disruption_id: int, **values: Any)
 
 def all_sales(connection: Connection) -> Sequence[AnyRow]:
     """Return every sale, the latest first."""
-    return connection.execute(select(tables.sales).order_by(_SALES.starts_at.desc(), _SALES.id)).all()
+    return connection.execute(_ALL_SALES).all()
 
 
 def sale_spans(connection: Connection) -> list[Span]:

@@ -3,10 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, bindparam, delete, select
 
 from orderwatch.db import tables
 from orderwatch.db.tables import AnyRow
+
+_BY_HASH = select(tables.tokens).where(tables.tokens.c.hash == bindparam("hash"))
+
+
+def token_with(connection: Connection, digest: str) -> AnyRow | None:
+    """Return the token that has a hash."""
+    return connection.execute(_BY_HASH, {"hash": digest}).first()
 
 
 def find_tokens(connection: Connection, **values: Any) -> Sequence[AnyRow]:

@@ -20,6 +20,7 @@ ALIVE = "alive on "
 
 _DEAD_AFTER = 3 * MINUTE
 _LEASES, _PROBLEMS = tables.leases.c, tables.problems.c
+_ALL_PROBLEMS = select(tables.problems).order_by(_PROBLEMS.since, _PROBLEMS.subject)
 
 
 def take_lease(connection: Connection, name: str, holder: str, span: Span, now: int, until: int) -> bool:
@@ -44,10 +45,10 @@ def release_lease(connection: Connection, holder: str) -> None:
     connection.execute(delete(tables.leases).where(_LEASES.holder == holder))
 
 
-def all_problems(connection: Connection, **values: Any) -> Sequence[AnyRow]:
-    """Return what is wrong now, oldest first."""
-    query = select(tables.problems).filter_by(**values)
-    return connection.execute(query.order_by(_PROBLEMS.since, _PROBLEMS.subject)).all()
+def all_problems(connection: Connection, **values: Any) -> list[AnyRow]:
+    """Return what is wrong now, oldest first, or only the problems with the given values."""
+    found = connection.execute(_ALL_PROBLEMS)
+    return [each for each in found if all(getattr(each, name) == value for name, value in values.items())]
 
 
 def replace_problems(

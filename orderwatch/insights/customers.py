@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from orderwatch.arrays import Floats, Ints
-from orderwatch.orders import Batch, float_column, payment_failed, text_column
+from orderwatch.orders import Batch, float_column, text_column
 from orderwatch.scoring.identities import identity_keys
 from orderwatch.times import DAY
 
@@ -32,7 +32,7 @@ def purchases_in(batch: Batch, values: Floats) -> pd.DataFrame:
             "value": values,
             "items": float_column(orders, "items").astype(np.float32),
             "coupon": keys.get("coupon", blank) != 0,
-            "paid": (values > 0) & ~payment_failed(text_column(orders, "status")),
+            "paid": (values > 0) & ~batch.failed,
         }
     )
     return table[(table["account"] != 0) | (table["mailbox"] != 0)]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from orderwatch import fields, money
-from orderwatch.orders import Batch, float_column, payment_failed, text_column
+from orderwatch.orders import Batch, float_column, text_column
 from orderwatch.scoring.identities import BUYER_FIELDS
 from orderwatch.scoring.signals.base import number, share
 
@@ -40,7 +40,7 @@ def missing_columns(before: Batch, lately: Batch, roles: Mapping[str, fields.Rol
     used = [fields.EXTRA + name for name, role in sorted(roles.items()) if role != "shown"]
     latest = f"the latest {len(lately):,} orders"
     # Card testing comes from one address too, but most of it fails.
-    paid = (~payment_failed(text_column(lately.orders, "status"))).sum()
+    paid = (~lately.failed).sum()
     for name in (*_WATCHED, *used):
         old, new = (_values(batch, name) for batch in (before, lately))
         label, was = fields.label(name), len(old) / len(before)

@@ -2,9 +2,8 @@
 
 import time
 from collections.abc import Collection, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
-from threading import Condition
+from threading import Event, Lock
 from typing import Any
 
 from orderwatch import fields
@@ -17,18 +16,19 @@ from orderwatch.sources.presets import OWN
 
 # A group takes no further call once it has this many records.
 _GROUP_RECORDS = 5000
-_SMALL_GROUP, _LONGEST_REST_SECONDS = 40, 0.1
+_SMALL_GROUP, _LONGEST_REST_SECONDS = 20, 0.1
 
 
 @dataclass(frozen=True)
 class Route:
-    """A source, and how its records are read."""
+    """A source, and how its records are read. `urgent` calls wait behind no others, nor for the clerk."""
 
     name: str
     kind: str
     preset: str = OWN
     store: str = fields.DEFAULT_STORE
     also_keep: Collection[str] = ()
+    urgent: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,33 +42,38 @@ class Receipt:
 
 
 @dataclass
-class _Line:
-    """The calls that wait on one route. Whoever finds it idle stores for all of them."""
+class _Call:
+    """A caller is `woken` once it has its outcome, or it is its turn to store for the line."""
 
-    turn: Condition = field(default_factory=Condition)
-    waiting: list[tuple[Sequence[Any], Future[Receipt]]] = field(default_factory=list)
-    is_busy: bool = False
+    records: Sequence[Any]
+    woken: Event = field(default_factory=Event)
+    outcome: Receipt | Exception | None = None
+
+
+@dataclass
+class _Line:
+    """The calls that wait on one route. The first of them stores for all."""
+
+    lock: Lock = field(default_factory=Lock)
+    calls: list[_Call] = field(default_factory=list)
     rest_until: float = 0.0
 
 
 def deliver(context: Context, route: Route, records: Sequence[Any]) -> Receipt:
     """Store records, and return once they are committed."""
     line: _Line = context.cache.setdefault("lines", {}).setdefault(route, _Line())
-    receipt = Future[Receipt]()
-    with line.turn:
-        line.waiting.append((records, receipt))
-    while True:
-        with line.turn:
-            line.turn.wait_for(lambda: receipt.done() or not line.is_busy)
-            if receipt.done():
-                return receipt.result()
-            line.is_busy = True
-        try:
-            _take_turn(context, route, line)
-        finally:
-            with line.turn:
-                line.is_busy = False
-                line.turn.notify_all()
+    call = _Call(records)
+    with line.lock:
+        line.calls.append(call)
+        is_first = len(line.calls) == 1
+    if not is_first:
+        call.woken.wait()
+    if call.outcome is None:
+        _take_turn(context, route, line)
+    if isinstance(call.outcome, Exception):
+        raise call.outcome
+    assert call.outcome
+    return call.outcome
 
 
 def _take_turn(context: Context, route: Route, line: _Line) -> None:
@@ -77,40 +82,45 @@ def _take_turn(context: Context, route: Route, line: _Line) -> None:
     """
     time.sleep(max(0.0, line.rest_until - time.monotonic()))
     group, size, started = [], 0, time.monotonic()
-    with line.turn:
-        while line.waiting and size < _GROUP_RECORDS:
-            group.append(line.waiting.pop(0))
-            size += len(group[-1][0])
-    _store(context, route, group)
-    if len(group) > 1 and size < _SMALL_GROUP:
-        line.rest_until = time.monotonic() + min(time.monotonic() - started, _LONGEST_REST_SECONDS)
+    for call in line.calls.copy():
+        if size < _GROUP_RECORDS:
+            group.append(call)
+            size += len(call.records)
+    try:
+        _store(context, route, group)
+        if len(group) > 1 and size < _SMALL_GROUP:
+            line.rest_until = time.monotonic() + min(time.monotonic() - started, _LONGEST_REST_SECONDS)
+    finally:
+        with line.lock:
+            line.calls = [call for call in line.calls[1:] if call.outcome is None]
+            woken = [*line.calls[:1], *(call for call in group if call.outcome is not None)]
+        for call in woken:
+            call.woken.set()
 
 
-def _store(context: Context, route: Route, group: list[tuple[Sequence[Any], Future[Receipt]]]) -> None:
-    records, clerk = [record for each, _ in group for record in each], context.cache.get("clerk")
+def _store(context: Context, route: Route, group: list[_Call]) -> None:
+    records, clerk = [record for call in group for record in call.records], context.cache.get("clerk")
     try:
         keys, rejected, new, edited = (
-            clerk.do(_take, route, records) if clerk else _take(context, route, records)
+            clerk.do(_take, route, records) if clerk and not route.urgent else _take(context, route, records)
         )
     except Exception as error:  # It is raised in each caller's own thread.
         for call in group:
             if len(group) == 1 or isinstance(error, StorageError):
-                call[1].set_exception(error)
+                call.outcome = error
             else:  # One call's fault must not fail the others.
                 _store(context, route, [call])
         return
     before = 0
-    for each, receipt in group:
-        rows = range(before + 1, before + len(each) + 1)
-        receipt.set_result(
-            Receipt(
-                {row - before: keys[row] for row in rows if row in keys},
-                [replace(bad, row=bad.row - before) for bad in rejected if bad.row in rows],
-                len(new.intersection(rows)),
-                len(edited.intersection(rows)),
-            )
+    for call in group:
+        rows = range(before + 1, before + len(call.records) + 1)
+        call.outcome = Receipt(
+            {row - before: keys[row] for row in rows if row in keys},
+            [replace(bad, row=bad.row - before) for bad in rejected if bad.row in rows],
+            len(new.intersection(rows)),
+            len(edited.intersection(rows)),
         )
-        before += len(each)
+        before += len(call.records)
 
 
 def _take(

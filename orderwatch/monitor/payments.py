@@ -13,7 +13,7 @@ from orderwatch.monitor.context import Context, webhook_secrets
 from orderwatch.monitor.outcomes import fingerprinted
 from orderwatch.monitor.review import record
 from orderwatch.monitor.storing import store_orders
-from orderwatch.orders import Batch, Record, payment_failed, python_values, text_column
+from orderwatch.orders import Batch, Record, python_values, text_column
 from orderwatch.sources.mapping import name_key
 from orderwatch.sources.presets import SHOPS
 from orderwatch.sources.reader import Reading
@@ -51,7 +51,7 @@ def payments_in(reading: Reading, stripe: Stripe) -> list[dict[str, Any]]:
     cells, charges = reading.table.cells, reading.batch.orders
     wanted = set(map(name_key, metadata_columns(stripe)))
     named = text_column(cells, next((name for name in cells if name_key(name) in wanted), ""))
-    failed = payment_failed(text_column(charges, "status")).tolist()
+    failed = reading.batch.failed.tolist()
     return [
         {
             "id": charge["order_id"],

@@ -39,4 +39,4 @@ def list_tokens(context: Context) -> list[AnyRow]:
 def token_record(context: Context, token: str) -> AnyRow | None:
     """Return the record of a token that is in force."""
     with context.database.read() as connection:
-        return next(iter(tokens.find_tokens(connection, hash=digest(token))), None)
+        return tokens.token_with(connection, digest(token))

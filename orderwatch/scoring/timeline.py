@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from orderwatch import fields, money
 from orderwatch.arrays import Floats, Ints, Mask
-from orderwatch.orders import Batch, float_column, hash_text, mix, order_names, payment_failed, text_column
+from orderwatch.orders import Batch, float_column, hash_text, mix, order_names, text_column
 from orderwatch.scoring.identities import BUYER_FIELDS, DEPTH, country_code, identity_keys
 from orderwatch.scoring.past import CATEGORIES, NO_PAST, Lines, Past, joined_columns
 from orderwatch.scoring.windows import Runs, Windows
@@ -176,7 +176,7 @@ class Timeline:
     @cached_property
     def failed(self) -> Mask:
         """Whether the payment failed."""
-        return self.padded(payment_failed(text_column(self.batch.orders, "status")), "failed")
+        return self.padded(self.batch.failed, "failed")
 
     @cached_property
     def failure_sources(self) -> Ints:

@@ -48,10 +48,10 @@ def assemble(rows: Rows, layout: Layout, options: ReadOptions, origin: pd.Series
     if origin is not None and rows.faults:
         good = good[~good["key"].isin(origin[list(rows.faults)])]
     owners = pd.factorize(good["key"])[0]
-    good = good.drop(columns="key").assign(row=good.index)
     if np.any(np.diff(owners) < 0):
         good, owners = good.iloc[np.argsort(owners, kind="stable")], np.sort(owners)
-    good = good.reset_index(drop=True)
+    columns = {name: cells.array for name, cells in good.items() if name != "key"}
+    good = pd.DataFrame(columns | {"row": good.index.to_numpy()}, copy=False)
     batch = _fold(good, owners, layout)
     batch = _with_totals(batch, good, owners, rows)
     if origin is not None:

@@ -20,6 +20,11 @@ LINES = "lines."
 
 def guess_mapping(header: Sequence[str], chosen: Mapping[str, str]) -> dict[str, str]:
     """Return the column for each field found. `chosen` goes first, and an empty name there unmaps a field."""
+    return dict(_guessed(tuple(header), frozendict(chosen)))
+
+
+@lru_cache(maxsize=16)
+def _guessed(header: Sequence[str], chosen: Mapping[str, str]) -> dict[str, str]:
     mapping = {}
     for field, wanted in chosen.items():
         exact = [column for column in header if column == wanted]

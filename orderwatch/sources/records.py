@@ -109,7 +109,10 @@ def _shallow_text(texts: _Texts, number: int) -> str:
 def _flattened(record: Any, keep: Collection[str]) -> tuple[dict[str, str], list[dict[str, str]] | None]:
     if not isinstance(record, dict):
         raise InputError("is not an object with an order's fields")
-    name = next((key for key, value in record.items() if isinstance(value, list) and _names_lines(key)), None)
+    lists = list in map(type, record.values())
+    name = lists and next(
+        (key for key, value in record.items() if type(value) is list and _names_lines(key)), None
+    )
     if not name:
         return _cells("", record, keep, 0), None
     lines = record[name]
@@ -131,14 +134,14 @@ def _cells(prefix: str, part: dict[str, Any], keep: Collection[str], depth: int)
         raise InputError(_TOO_DEEP)
     cells: dict[str, str] = {}
     for name, value in zip(_column_names(prefix, *part), part.values(), strict=True):
-        if isinstance(value, list):
+        if type(value) is list:
             if any(isinstance(item, list) for item in value):
                 raise InputError(f"has a list within a list under `{name[:60]}`")
             value = value[0] if value and isinstance(value[0], dict) else ", ".join(map(cell_text, value))
-        if isinstance(value, dict):
+        if type(value) is dict:
             cells |= _cells(f"{name}.", value, keep, depth + 1)
         elif not keep or name in keep:
-            cells[name] = text = cell_text(value)
+            cells[name] = text = value if type(value) is str and value.isascii() else cell_text(value)
             if len(text) > MAX_CELL_LENGTH:
                 raise InputError(f"has a value of more than {MAX_CELL_LENGTH:,} characters")
     return cells

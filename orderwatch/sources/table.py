@@ -80,17 +80,22 @@ def cell_text(value: object) -> str:
         return value if value.isascii() else value.encode(errors="replace").decode()
     if type(value) is int:
         return str(value)
+    if type(value) is Numeral:
+        return _unambiguous(value)
     if isinstance(value, float):
         if value != value:
             return ""
         exact = abs(value) < _EXACT_BELOW
-        value = Numeral(
+        return _unambiguous(
             np.format_float_positional(value, 15, fractional=False, trim="-") if exact else f"{value:.5E}"
         )
-    if isinstance(value, Numeral | Decimal):
-        text = value if isinstance(value, Numeral) else f"{value:f}"
-        # With three decimals, it could be taken for thousands.
-        return text + "0" * (text[-4:-3] == "." and text[-3:].isdigit())
+    if isinstance(value, Decimal):
+        return _unambiguous(f"{value:f}")
     if isinstance(value, bool):
         return str(value).lower()
     return "" if value is None else value.isoformat() if isinstance(value, date | time) else str(value)
+
+
+def _unambiguous(number: str) -> str:
+    """With three decimals, it could be taken for thousands."""
+    return number + "0" * (number[-4:-3] == "." and number[-3:].isdigit())

@@ -40,7 +40,7 @@ def require_token() -> None:
 def send_orders() -> ResponseReturnValue:
     """Store one order or a list, and answer once they are committed."""
     wait, records = _choice("wait", ("false", "true")) == "true", _records()
-    receipt = deliver(shop(), Route(f"API token {g.token.name}", "api"), records)
+    receipt = deliver(shop(), Route(f"API token {g.token.name}", "api", urgent=wait), records)
     results: list[dict[str, Any]] = [{"order_id": _id_of(record), "accepted": True} for record in records]
     for each in receipt.rejected:
         results[each.row - 1] |= {"accepted": False, "error": each.reason}

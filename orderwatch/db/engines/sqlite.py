@@ -9,6 +9,8 @@ from typing import Any
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event
 
 _WAIT_SECONDS = 30.0
+# Opening a connection costs more than most requests do, and many requests may come at once.
+_READERS_KEPT = 24
 # Bulk work asks for the lock less often, so that it seldom takes a pause that a verdict is waiting for.
 _RETRY_SECONDS, _BULK_RETRY_SECONDS = 0.001, 0.05
 _PRAGMAS = (
@@ -33,7 +35,9 @@ def make_engine(path: Path, *, writing: bool) -> Engine:
     engine = create_engine(
         URL.create("sqlite", database=str(path)),
         connect_args={"timeout": _WAIT_SECONDS, "isolation_level": None},
+        pool_size=2 if writing else _READERS_KEPT,
         max_overflow=-1,
+        pool_use_lifo=True,
         hide_parameters=True,
     )
 

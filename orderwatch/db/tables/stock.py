@@ -106,7 +106,7 @@ lines = Table(
 identities = Table(
     "identities",
     metadata,
-    # Entries start out in a small part of the index, and move to the rest together. Otherwise each
+    # Entries start out in a small part of the index, and move to the rest in bulk. Otherwise each
     # would change a page of its own, and every commit would write megabytes.
     Column("part", Integer, primary_key=True),
     Column("key", BigInteger, primary_key=True),
