@@ -38,12 +38,17 @@ def to_datetime(moment: int, timezone: str = "UTC") -> datetime:
 
 def wall_clock(moments: Ints, timezone: str) -> Ints:
     """Return moments as the clocks in a zone showed them."""
-    quarters, places = np.unique(moments // QUARTER, return_inverse=True)
-    zone, starts = ZoneInfo(timezone), (quarters * QUARTER // SECOND).tolist()
-    offsets = np.array(
-        [datetime.fromtimestamp(start, zone).utcoffset() for start in starts], "timedelta64[us]"
-    )
-    return moments + offsets.astype(np.int64)[places]
+    days = moments // DAY * DAY
+    offsets = _offsets(days, timezone)
+    changing = offsets != _offsets(days + DAY, timezone)
+    offsets[changing] = _offsets(moments[changing] // QUARTER * QUARTER, timezone)
+    return moments + offsets
+
+
+def _offsets(moments: Ints, timezone: str) -> Ints:
+    distinct = np.unique(moments)
+    offsets = [to_datetime(moment, timezone).utcoffset() for moment in distinct.tolist()]
+    return np.array(offsets, "timedelta64[us]").astype(np.int64)[distinct.searchsorted(moments)]
 
 
 def iso_time(moment: int, timezone: str) -> str:

@@ -25,7 +25,7 @@ from orderwatch.scoring.profiles import unpack_profiles
 from orderwatch.scoring.score import score_orders
 from orderwatch.sources import delimited
 from orderwatch.sources.options import ReadOptions
-from orderwatch.times import DAY, HOUR, MINUTE, SECOND
+from orderwatch.times import DAY, HOUR, MINUTE, SECOND, wall_clock
 from tests.shops import END, NOON, trained_shop
 
 CELLS = st.sampled_from(["1", "", " x ", "NA", '"a;b,c"', '"say ""hi"""', "é\0", "order_id", 'a"b', ' "q"'])
@@ -143,3 +143,10 @@ def test_a_cut_down_past_gives_the_scores_and_reasons_of_the_whole(stocked, shop
     expected = {orders.keys_of(batch)[at]: reasons for at, reasons in whole.reasons.items()}
     assert {pk: flag.reasons for pk, flag in raised.items()} == expected
     assert {"duplicate", "rule"} <= {reason["code"] for reasons in expected.values() for reason in reasons}
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Europe/London", "America/St_Johns", "Australia/Lord_Howe"])
+def test_the_wall_clock_is_that_of_pandas_through_clock_changes(zone):
+    moments = np.random.default_rng(0).integers(END, END + 365 * DAY, 50_000)
+    expected = pd.to_datetime(moments, unit="us", utc=True).tz_convert(zone).tz_localize(None).as_unit("us")
+    assert np.array_equal(wall_clock(moments, zone), expected.asi8)

@@ -31,7 +31,7 @@ from sqlalchemy.sql.operators import custom_op
 
 from orderwatch.arrays import Ints
 
-_FETCH_ROWS = 20_000
+_FETCH_ROWS, _MANY = 20_000, 1000
 # Few sizes, so that the statements stay prepared. The largest keeps under SQLite's 32,766 parameters.
 _ROWS_AT_ONCE = (500, 25, 1)
 
@@ -82,7 +82,11 @@ def listed(values: Iterable[int], name: str | None = None) -> TableValuedAlias:
 
 def among(column: ColumnElement[Any], values: Iterable[int | str]) -> ColumnElement[bool]:
     """Return `column IN (values)`, with no limit on their number."""
-    rows = (_Texts if isinstance(column.type, Text) else _Numbers)(bindparam(None, list(values), _LIST))
+    given: list[Any] = list(values)
+    is_text = isinstance(column.type, Text)
+    if len(given) > _MANY and not is_text and given == list(range(given[0], given[0] + len(given))):
+        return column.between(given[0], given[-1])  # Bulk work mostly has a run of keys.
+    rows = (_Texts if is_text else _Numbers)(bindparam(None, given, _LIST))
     return BinaryExpression(column, _Values(rows), _IN, Boolean())
 
 

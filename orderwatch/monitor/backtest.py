@@ -3,13 +3,13 @@
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from orderwatch.arrays import Floats, Ints, Mask
+from orderwatch.compiled import prefetched
 from orderwatch.errors import InputError
 from orderwatch.fields import MIN_ORDERS
 from orderwatch.monitor.config import Config
@@ -115,11 +115,16 @@ def replay(
     profiles = np.zeros((len(orders), len(COLUMNS)), np.float16)
     # Each order is seen when its round starts, and positions serve as the clock.
     seen_at = edges[np.searchsorted(edges, everything, "right") - 1]
-    for start, end in pairwise(edges.tolist()):
-        model, rows = models.at(start), everything[start:end]
-        score[rows], each, profiles[rows] = score_rows(models.timeline, rows, model)
-        cases = Cases(models.timeline, everything, score, profiles, seen_at, model)
-        lessons = reviewer.lessons(cases, reviewed, edges[0], start) if reviewer else None
+
+    def scored(rows: Ints) -> tuple[Ints, Model, Timeline, tuple[Floats, Floats, Floats]]:
+        model = models.at(int(rows[0]))
+        return rows, model, models.timeline, score_rows(models.timeline, rows, model)
+
+    # Models owe nothing to verdicts, so the next round's is fitted while this round's are learned from.
+    for rows, model, timeline, results in prefetched(map(scored, np.split(everything, edges[:-1])[1:])):
+        score[rows], each, profiles[rows] = results
+        cases = Cases(timeline, everything, score, profiles, seen_at, model)
+        lessons = reviewer.lessons(cases, reviewed, edges[0], int(rows[0])) if reviewer else None
         priority[rows] = Learner(lessons).priorities(cases.take(rows)) if lessons else score[rows]
         flagged[rows], reviewed[rows] = priority[rows] >= model.line, top_of_round(priority[rows], budget)
         for name, column in zip(model.ensemble.members, each.T, strict=True):
