@@ -26,7 +26,7 @@ def median(folder, *arguments, **options):
 
 def whole_job(home, path):
     runs = []
-    for turn in range(3):
+    for turn in range(5):
         (folder := home / str(turn)).mkdir()
         theirs = measured(folder, BASELINE, path, "baseline.db", command=sys.executable)
         runs.append([*theirs, *measured(folder, "import", path)])
@@ -47,7 +47,8 @@ def main(path, *labelled):
         print(f"--help: {median(folder, '--help'):.2f} s; status: {median(folder, 'status'):.2f} s")
         export = median(folder, "export", "--status", "all", "--output", "all.csv")
         rows = len(pd.read_csv(folder / "all.csv", usecols=[0]))
-        print(f"export: {rows / export:,.0f} rows a second, with its start")
+        streaming = export - median(folder, "export", "--output", "none.csv")
+        print(f"export: {rows / streaming:,.0f} rows a second, or {rows / export:,.0f} with its start")
         for each in labelled:
             seconds, size = measured(home, "backtest", each, "--label", "label", "--verdicts")
             print(f"backtest of {each.name} with verdicts: {seconds:.0f} s, {size:.0f} MB")
