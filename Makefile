@@ -11,8 +11,9 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/.installed
 	$(BIN)/orderwatch demo
 
+# The workers fill the cores, so the libraries' own threads would only spin.
 test: .venv/.installed-dev
-	$(BIN)/pytest -n $(WORKERS) --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n $(WORKERS) --dist worksteal
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -3,6 +3,7 @@
 python -m benchmarks.memory
 """
 
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -42,8 +43,11 @@ def main():
                 watch_stream(context)
                 beat(context, [])
                 if run % 500 == 0:
-                    megabytes, status = psutil.Process().memory_info().rss / 2**20, desk.status()
-                    print(f"Run {run}: {megabytes:.0f} MB, model {status['model']['version']}")
+                    megabytes = psutil.Process().memory_info().rss / 2**20
+                    model = desk.status()["model"]["version"]
+                    print(
+                        f"Run {run}: {megabytes:.0f} MB, {sys.getallocatedblocks():,} objects, model {model}"
+                    )
 
 
 if __name__ == "__main__":

@@ -242,7 +242,8 @@ def spans(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
 
 
 def _taken(frame: pd.DataFrame, positions: Ints) -> pd.DataFrame:
-    taken = frame.take(positions)
+    is_run = len(positions) > 0 and positions[0] >= 0 and (np.diff(positions) == 1).all()
+    taken = frame.iloc[positions[0] : positions[-1] + 1] if is_run else frame.take(positions)
     taken.index = pd.RangeIndex(len(positions))
     return taken
 

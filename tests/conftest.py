@@ -8,6 +8,7 @@ from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
 from orderwatch.demo.shop import TIMEZONE
+from orderwatch.interpreter import tune_interpreter
 from orderwatch.monitor.config import Config
 from orderwatch.monitor.context import open_context
 from tests import postgres
@@ -16,6 +17,7 @@ from tests.shops import Clock, Desk, trained_shop
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+tune_interpreter()
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,6 @@
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import schemathesis
@@ -8,6 +9,7 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
 
 from orderwatch.demo import trouble
+from orderwatch.monitor.deliveries import Route, deliver
 from orderwatch.monitor.tokens import add_token, revoke_token
 from orderwatch.web.app import create_app
 from orderwatch.web.openapi import MAX_BATCH, MAX_BODY_BYTES, document
@@ -80,6 +82,19 @@ def test_calls_at_the_same_time_store_each_order_once(desk):
         for thread in threads:
             act(thread)
     assert (statuses, desk.counts()) == ([200] * 4, (20, 0, 0))
+
+
+def test_callers_who_share_a_commit_each_get_their_own_receipt(desk):
+    def send(number):
+        records = [ORDER | {"order_id": f"{number}-{at}"} for at in range(number % 3 + 1)]
+        return deliver(desk.context, Route("shared", "api"), [*records, *[{"total": "1"}] * (number % 2)])
+
+    with ThreadPoolExecutor(12) as threads:
+        receipts = list(threads.map(send, range(36)))
+    for number, receipt in enumerate(receipts):
+        size = number % 3 + 1
+        assert list(receipt.keys.values()) == [("default", f"{number}-{at}") for at in range(size)]
+        assert (receipt.new, [each.row for each in receipt.rejected]) == (size, [size + 1] * (number % 2))
 
 
 def test_wait_gives_the_score_and_reasons_ahead_of_the_backlog(stocked, shop):

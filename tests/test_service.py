@@ -26,7 +26,7 @@ def in_pieces(orders, number):
 
 
 def test_a_first_import_scores_as_scan_does(desk, shop, folder, monkeypatch):
-    monkeypatch.setattr("orderwatch.monitor.scoring._LARGEST_COMMIT", 400)
+    monkeypatch.setattr("orderwatch.monitor.scoring._CHUNK", 400)
     desk.take(trained_shop().orders[-900:] + trouble.price_slip(shop, NOON), "all.csv")
     config = desk.context.config
     scan = scan_orders(*read_files([folder / "all.csv"], config, lambda _: None))

@@ -215,8 +215,8 @@ def _columns(frame: pd.DataFrame, table: Table, *, or_blank: bool = False) -> di
         elif name in table.c and (or_blank or not cells.array.isna().all()):
             columns[name] = python_values(cells)
     if members:
-        texts = pc.binary_join_element_wise(*members, "").to_pylist()
-        columns["extras"] = [f"{{{text[1:]}}}" if text else None for text in texts]
+        texts = pc.binary_replace_slice(pc.binary_join_element_wise(*members, "}", ""), 0, 1, "{")
+        columns["extras"] = pc.if_else(pc.equal(texts, "{"), None, texts).to_pylist()
     return columns
 
 

@@ -31,6 +31,7 @@ from orderwatch.times import MINUTE
 
 # How long a source that has stopped in mid-delivery keeps its stored part from being scored.
 _HOLD = 10 * MINUTE
+_ROWS_A_COMMIT = 15_000
 
 
 @contextmanager
@@ -77,7 +78,7 @@ class Intake:
             batch = NO_ORDERS
         roles, chunks, clashes = (
             self._roles(reading, batch),
-            _chunks(batch, chunk_size(self._context.config, len(batch) + len(batch.lines))),
+            _chunks(batch, chunk_size(self._context.config, len(batch) + len(batch.lines), _ROWS_A_COMMIT)),
             [],
         )
         described = {"layout": asdict(reading.layout), "platform": platform_of(reading.layout.preset)}

@@ -30,7 +30,9 @@ from orderwatch.scoring.words import AUDIT
 
 # A backlog that does not fit in one step goes in smaller ones, since each brings its past along.
 _LARGEST_STEP, _BACKLOG_STEP = 400_000, 200_000
-_LARGEST_COMMIT = 33_000
+_CHUNK = 33_000
+# A call that waits for its score may have to wait for two such commits.
+_SCORES_A_COMMIT = 1500
 _LARGEST_CLAIM = 10_000
 _SMALLEST_STEP = 10_000
 # Where a flag ranks before there is a model to score it.
@@ -102,10 +104,10 @@ def _score_next(
     learner, policy = taught.learner if taught else None, current_policy(context)
     model.ensemble.try_again()
     timeline = Timeline(step.orders, model.roles, model.timezone, policy.sales, step.past)
-    size = min(chunk_size(context.config, len(step.waiting)), _LARGEST_COMMIT)
+    size = chunk_size(context.config, len(step.waiting), _SCORES_A_COMMIT)
 
     def scored() -> Iterator[tuple[Batch, Scores]]:
-        for chunk in np.split(step.waiting, range(size, len(step.waiting), size)):
+        for chunk in _split(step.waiting, _CHUNK):
             if not context.stopping.is_set():
                 rows = timeline.places[chunk]
                 yield step.orders.take(chunk), score_within(timeline, rows, model, np.inf, learner, policy)
@@ -113,12 +115,18 @@ def _score_next(
             sweep.follow(step, timeline)
 
     def commit(chunk: tuple[Batch, Scores]) -> int:
-        return _commit(context, chunk[0], np.arange(len(chunk[0])), chunk[1], version, taught)
+        batch, scores = chunk
+        parts = _split(np.arange(len(batch)), size)
+        return sum(_commit(context, batch, part, scores, version, taught) for part in parts)
 
     # SQLite needs no interpreter while it works, so one chunk is committed while the next is scored.
-    committed = sum((ahead if len(step.waiting) > size else map)(commit, scored()))
+    committed = sum((ahead if len(step.waiting) > _CHUNK else map)(commit, scored()))
     report_detectors(context, model)
     return committed
+
+
+def _split(positions: Ints, size: int) -> list[Ints]:
+    return np.split(positions, range(size, len(positions), size))
 
 
 def _taught(context: Context, version: Version) -> Taught | None:
@@ -159,7 +167,7 @@ def _commit(
     taught: Taught | None,
 ) -> int:
     """Commit scores, flags and incidents together, for the orders that still wait in the version scored."""
-    pks, versions = orders.keys_of(batch), batch.orders["version"].to_numpy(np.int64)
+    pks, versions = orders.keys_of(batch), batch.whole_numbers("version")
     new = _flags(context.config, batch, positions, scores, version, taught.learner if taught else None)
     with context.database.write_chunk() as connection:
         positions = positions[orders.still_pending(connection, pks[positions], versions[positions])]

@@ -11,7 +11,7 @@ from orderwatch.monitor.config import Config
 
 # Long enough to outlast a command that is only looking at the lock.
 _LOCK_SECONDS = 0.5
-_ROWS_BESIDE_A_SERVICE, _ROWS_ALONE = 15_000, 66_000
+_ROWS_ALONE = 100_000
 
 
 @contextmanager
@@ -29,13 +29,13 @@ def only_service(config: Config) -> Iterator[None]:
         yield
 
 
-def chunk_size(config: Config, rows: int) -> int:
+def chunk_size(config: Config, rows: int, beside_a_service: int) -> int:
     """Return how many of some rows to commit at once: few while a service's verdicts may have to wait."""
-    if rows > _ROWS_BESIDE_A_SERVICE and isinstance(config.database, Path):
+    if rows > beside_a_service and isinstance(config.database, Path):
         lock = _service_lock(config.database)
         with suppress(Timeout), lock.acquire(0) if Path(lock.lock_file).exists() else nullcontext():
             return _ROWS_ALONE
-    return _ROWS_BESIDE_A_SERVICE
+    return beside_a_service
 
 
 def _service_lock(database: Path) -> BaseFileLock:

@@ -4,8 +4,8 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
 from decimal import Decimal
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -37,8 +37,7 @@ _SHAPES: dict[DecimalMark, re.Pattern[str]] = {
 _MAX_LENGTH = 60
 
 
-@dataclass(frozen=True, slots=True)
-class _Reading:
+class _Reading(NamedTuple):
     """What a cell means under each decimal mark; None where it makes no sense."""
 
     dot: Decimal | None = None
@@ -94,7 +93,8 @@ def currency_codes(cells: pd.Series) -> pd.Series:
 
 def _read(text: str) -> _Reading:
     if _PLAIN.fullmatch(text):
-        return _Reading(Decimal(text), None if "." in text else Decimal(text))
+        value = Decimal(text)
+        return _Reading(value, None if "." in text else value)
     text = unicodedata.normalize("NFKC", text)
     match = _NUMBER.fullmatch(text) if len(text) <= _MAX_LENGTH else None
     if not match or text.count("(") != text.count(")"):
