@@ -53,9 +53,14 @@ def backtest(orders, bad, *options):
     return figures, list(csv.DictReader(Path("out.csv").read_text().splitlines()))
 
 
+@cache
+def plain_backtest():
+    return backtest(*simulated())
+
+
 def test_it_follows_the_protocol_and_its_figures_match_its_rows():
     orders, bad = simulated()
-    figures, rows = backtest(orders, bad)
+    figures, rows = plain_backtest()
     assert list(rows[0]) == ["order_id", "round", "score", "reviewed"]
     assert [row["order_id"] for row in rows] == ids(orders)[len(orders) // 5 :]
     sizes, reviewed = (
@@ -75,8 +80,7 @@ def test_it_follows_the_protocol_and_its_figures_match_its_rows():
 
 
 def test_neither_labels_nor_later_orders_reach_a_score():
-    orders, bad = simulated()
-    _, before = backtest(orders, bad)
+    (orders, _), (_, before) = simulated(), plain_backtest()
     changed = orders[:-300] + [order | {"total": 9 * order["total"]} for order in orders[-300:]]
     _, after = backtest(changed, set(ids(orders[::3])))
     assert [row["score"] for row in before[:-300]] == [row["score"] for row in after[:-300]]
@@ -88,7 +92,7 @@ def test_the_labels_of_unreviewed_orders_change_nothing_that_verdicts_teach():
     figures, before = backtest(orders, bad, "--verdicts")
     reviewed = {row["order_id"] for row in before if row["reviewed"] == "true"}
     scrambled = (bad & reviewed) | (set(ids(orders[::2])) - reviewed)
-    assert backtest(orders, scrambled, "--verdicts")[1] == before != backtest(orders, bad)[1]
+    assert backtest(orders, scrambled, "--verdicts")[1] == before != plain_backtest()[1]
     assert figures["rankers"]["with learning"]["found"] == figures["found"]
 
 
