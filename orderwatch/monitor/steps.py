@@ -109,9 +109,8 @@ def _starts(connection: Connection, count: int, first: int) -> tuple[int, int]:
     if count * DEPTH <= _WHOLE_ORDERS:
         return start, 0
     whole_from = min(start, first - WHOLE_WITHIN)
-    return start if history.more_than(
-        connection, count, history.placed(whole_from, start)
-    ) else whole_from, whole_from
+    is_busy = history.more_than(connection, count, history.placed(whole_from, start))
+    return start if is_busy else whole_from, whole_from
 
 
 def _pieces(connection: Connection, where: ColumnElement[bool], roles: Roles) -> Iterator[Past]:
