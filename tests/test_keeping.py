@@ -170,8 +170,8 @@ def traces(desk):
     return [detail for detail in DETAILS if detail in text or detail.encode() in files]
 
 
-def test_a_forgotten_customer_is_nowhere_and_stays_forgotten(stocked, engine):
-    name = {"sqlite": " wren.quill@EXAMPLE.com", "postgresql": "C-7781"}[engine]
+@pytest.mark.parametrize("name", [" wren.quill@EXAMPLE.com", "C-7781"])
+def test_a_forgotten_customer_is_nowhere_and_stays_forgotten(stocked, name):
     context = stocked.context
     add_entry(context, "watch", "email", {"email": "wren.quill@example.com"}, "Tall hat", None, "owner")
     add_entry(

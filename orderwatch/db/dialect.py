@@ -91,7 +91,7 @@ def among(column: ColumnElement[Any], values: Iterable[int | str]) -> ColumnElem
 
 
 class _Values(FunctionElement[Any]):
-    """A subquery that is ten times as quick to build as a `select`."""
+    """A subquery that is quicker to build than a `select`."""
 
     name, inherit_cache = "values_of", True
 

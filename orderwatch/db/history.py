@@ -45,11 +45,6 @@ def keys_and_times(connection: Connection, where: ColumnElement[bool], limit: in
     return fetch_numbers(connection, query.limit(limit))
 
 
-def with_keys(pks: Ints) -> ColumnElement[bool]:
-    """Return the condition for some orders."""
-    return among(_ORDERS.pk, pks.tolist())
-
-
 def pending_among(pks: Iterable[int]) -> ColumnElement[bool]:
     """Return the condition for those of some orders that wait for a score. It does not scan the backlog."""
     return among(_ORDERS.pk, pks) & (_ORDERS.scored_version != _ORDERS.version)

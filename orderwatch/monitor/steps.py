@@ -118,4 +118,4 @@ def _pieces(connection: Connection, where: ColumnElement[bool], roles: Roles) ->
     pks, times = history.keys_and_times(connection, where)
     for piece in np.split(pks, np.unique(times.searchsorted(times[::_WHOLE_ORDERS]))[1:]):
         if len(piece):
-            yield Timeline(orders.load_orders(connection, history.with_keys(piece)), roles, "UTC").as_past()
+            yield Timeline(orders.load_by_keys(connection, piece.tolist()), roles, "UTC").as_past()

@@ -292,7 +292,7 @@ class ProductRush(_LineSignal):
 
 
 def _rushes(scene: Scene) -> tuple[Floats, Ints, Floats, Floats]:
-    """Return each order's worst line with its place, and each line's count of late and usual share."""
+    """Return each order's worst line with its place, and each line's recent count and usual share."""
     timeline = scene.timeline
     # Sorted by product and then order, a product's lines in the latest orders are one stretch.
     marks = Groups(timeline.product).codes * (len(timeline) + DEPTH) + timeline.owners
